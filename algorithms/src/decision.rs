@@ -1,0 +1,187 @@
+//! The answer to a request.
+//!
+//! A decision holds the algorithm's raw units and divides only when asked, so a caller that wants
+//! a yes or no pays for nothing else.
+
+use core::fmt;
+use core::time::Duration;
+
+use crate::Nanos;
+use crate::grid::Spacing;
+
+/// Why a request was denied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Denial {
+    /// The permits are spent. The same request passes after [`Decision::retry_after`].
+    Later,
+    /// The cost is above the limit, so no wait helps.
+    Never,
+}
+
+/// How an algorithm's units turn into permits and time.
+#[derive(Clone, Copy)]
+pub(crate) struct Meter {
+    pub(crate) limit: u64,
+    pub(crate) per_permit: u64,
+    pub(crate) per_mark: u64,
+    pub(crate) spacing: Spacing,
+}
+
+/// A key's standing, in its meter's units.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) meter: Meter,
+    /// The time of the decision, on the grid's timeline.
+    pub(crate) place: Nanos,
+    pub(crate) left: u64,
+    pub(crate) full_at: u64,
+}
+
+/// Whether a request may go ahead, and the key's standing at that same instant.
+///
+/// ```
+/// use core::time::Duration;
+/// use ratecore_algorithms::{Decision, Denial};
+///
+/// let decision = Decision::new(10, 0, Duration::from_secs(60)).denied(Some(Duration::from_secs(6)));
+/// assert_eq!(decision.denial(), Some(Denial::Later));
+/// assert_eq!(decision.retry_after(), Some(Duration::from_secs(6)));
+/// ```
+#[derive(Clone, Copy)]
+#[must_use = "a request is limited only if its decision is obeyed"]
+pub struct Decision {
+    reading: Reading,
+    retry_at: u64,
+    denial: Option<Denial>,
+    overflow: bool,
+}
+
+impl Decision {
+    /// Whether the request may go ahead. If so, its cost has been charged.
+    #[inline]
+    pub fn is_allowed(&self) -> bool {
+        self.denial.is_none()
+    }
+
+    /// Why the request was denied, if it was.
+    #[inline]
+    pub fn denial(&self) -> Option<Denial> {
+        self.denial
+    }
+
+    /// The most that the key can spend at once: a bucket's burst or a window's limit.
+    #[inline]
+    pub fn limit(&self) -> u64 {
+        self.reading.meter.limit
+    }
+
+    /// The whole permits that are left after this decision.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        self.reading.left / self.reading.meter.per_permit
+    }
+
+    /// The shortest wait after which the same request passes, if nothing else spends meanwhile.
+    ///
+    /// `None` if the request was allowed or can never be.
+    #[inline]
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.denial == Some(Denial::Later)).then(|| self.until(self.retry_at))
+    }
+
+    /// The time until the key has its whole limit again.
+    #[inline]
+    pub fn reset_after(&self) -> Duration {
+        self.until(self.reading.full_at)
+    }
+
+    /// Whether the memory budget had a say: the key may have been charged for others' requests,
+    /// or held longer than its own would warrant. It is never given more than its quota.
+    #[inline]
+    pub fn is_overflow(&self) -> bool {
+        self.overflow
+    }
+
+    #[inline]
+    fn until(&self, units: u64) -> Duration {
+        let Reading { meter, place, .. } = self.reading;
+        let mark = if meter.per_mark == 1 { units } else { units.div_ceil(meter.per_mark) };
+        let wait = meter.spacing.instant(mark).saturating_sub(place.into());
+        match u64::try_from(wait) {
+            Ok(wait) => Duration::from_nanos(wait),
+            Err(_) => {
+                let seconds = u64::try_from(wait / 1_000_000_000).unwrap_or(u64::MAX);
+                Duration::new(seconds, (wait % 1_000_000_000) as u32)
+            }
+        }
+    }
+}
+
+/// For stores and frontends that answer without asking an algorithm.
+impl Decision {
+    /// An admission with these figures.
+    pub fn new(limit: u64, remaining: u64, reset_after: Duration) -> Self {
+        let meter = Meter { limit, per_permit: 1, per_mark: 1, spacing: Spacing::NANOSECOND };
+        Self::allowed(Reading { meter, place: 0, left: remaining, full_at: nanos(reset_after) })
+    }
+
+    /// The same figures as a denial: for `retry_after`, or for good if that is `None`.
+    pub fn denied(self, retry_after: Option<Duration>) -> Self {
+        let reading = Self::new(self.limit(), self.remaining(), self.reset_after()).reading;
+        match retry_after {
+            Some(wait) => Self::later(reading, nanos(wait)),
+            None => Self::never(reading),
+        }
+        .with_overflow(self.overflow)
+    }
+
+    /// Sets what [`is_overflow`](Self::is_overflow) reports.
+    #[inline]
+    pub fn with_overflow(self, overflow: bool) -> Self {
+        Self { overflow, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn allowed(reading: Reading) -> Self {
+        Self { reading, retry_at: 0, denial: None, overflow: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn later(reading: Reading, retry_at: u64) -> Self {
+        Self { reading, retry_at, denial: Some(Denial::Later), overflow: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn never(reading: Reading) -> Self {
+        Self { reading, retry_at: 0, denial: Some(Denial::Never), overflow: false }
+    }
+}
+
+fn nanos(duration: Duration) -> Nanos {
+    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+/// Decisions are equal when they report the same, whichever algorithm made them.
+impl PartialEq for Decision {
+    fn eq(&self, other: &Self) -> bool {
+        let figures = |d: &Self| (d.limit(), d.remaining(), d.retry_after(), d.reset_after());
+        (self.denial, self.overflow) == (other.denial, other.overflow)
+            && figures(self) == figures(other)
+    }
+}
+
+impl Eq for Decision {}
+
+impl fmt::Debug for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decision")
+            .field("denial", &self.denial)
+            .field("limit", &self.limit())
+            .field("remaining", &self.remaining())
+            .field("retry_after", &self.retry_after())
+            .field("reset_after", &self.reset_after())
+            .field("overflow", &self.overflow)
+            .finish()
+    }
+}

@@ -1,0 +1,116 @@
+//! Evenly spaced marks on the timeline: GCRA's ticks, a bucket's refills, a window's segments.
+
+use crate::Nanos;
+
+/// Every grid counts exactly for at least this long: 50 years of 365.25 days.
+const MIN_UPTIME: Nanos = 50 * 31_557_600 * 1_000_000_000;
+
+/// `marks` marks in every `period` nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Spacing {
+    pub(crate) marks: u64,
+    pub(crate) period: Nanos,
+}
+
+impl Spacing {
+    pub(crate) const NANOSECOND: Self = Self { marks: 1, period: 1 };
+
+    /// The first whole nanosecond at or after `mark`.
+    #[inline]
+    pub(crate) fn instant(self, mark: u64) -> u128 {
+        if self.marks == self.period {
+            return mark.into();
+        }
+        (u128::from(mark) * u128::from(self.period)).div_ceil(self.marks.into())
+    }
+}
+
+/// Finds the latest mark at an instant, exactly and without dividing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grid {
+    pub(crate) spacing: Spacing,
+    /// Marks per nanosecond are `whole + fraction / 2^128`, rounded up. Over 2^64 ns the excess
+    /// stays below `1 / period`, the least by which an instant can fall short of a mark.
+    whole: u64,
+    fraction: [u64; 2],
+    /// Time stands still from here, so that marks never wrap.
+    horizon: Nanos,
+}
+
+impl Grid {
+    /// Returns `None` if the grid would pass `max_mark` within [`MIN_UPTIME`].
+    pub(crate) fn new(spacing: Spacing, max_mark: u64) -> Option<Self> {
+        let period = u128::from(spacing.period);
+        let shifted = u128::from(spacing.marks % spacing.period) << 64;
+        let high = shifted / period;
+        let low = ((shifted % period) << 64).div_ceil(period);
+        let horizon = spacing.instant(max_mark.checked_add(1)?) - 1;
+        let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX);
+        (horizon >= MIN_UPTIME).then_some(Self {
+            spacing,
+            whole: spacing.marks / spacing.period,
+            fraction: [high as u64, low as u64],
+            horizon,
+        })
+    }
+
+    /// `now` on the grid's own timeline, which is what [`Self::mark`] and [`Spacing::instant`] use.
+    #[inline(always)]
+    pub(crate) fn place(&self, now: Nanos) -> Nanos {
+        now.min(self.horizon)
+    }
+
+    /// The latest mark at or before `place`.
+    #[inline(always)]
+    pub(crate) fn mark(&self, place: Nanos) -> u64 {
+        if self.spacing.marks == self.spacing.period {
+            return place;
+        }
+        let [high, low] = self.fraction.map(|half| u128::from(half) * u128::from(place));
+        place * self.whole + ((high + (low >> 64)) >> 64) as u64
+    }
+
+    /// The first instant on the limiter's timeline at which `mark` has been reached.
+    pub(crate) fn reaches(&self, mark: u64) -> Nanos {
+        Nanos::try_from(self.spacing.instant(mark)).unwrap_or(Nanos::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn any_magnitude() -> impl Strategy<Value = u64> {
+        (any::<u64>(), 0..64_u32).prop_map(|(bits, shift)| (bits >> shift).max(1))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn marks_equal_long_division(
+            marks in any_magnitude(),
+            period in any_magnitude(),
+            mark in any_magnitude(),
+        ) {
+            let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX - 1) else {
+                let in_fifty_years = u128::from(MIN_UPTIME) * u128::from(marks) / u128::from(period);
+                prop_assert!(in_fifty_years >= u64::MAX.into());
+                return Ok(());
+            };
+            let boundary = grid.reaches(mark);
+            for now in [boundary - 1, boundary, Nanos::MAX] {
+                let place = grid.place(now);
+                let exact = u128::from(place) * u128::from(marks) / u128::from(period);
+                prop_assert_eq!(u128::from(grid.mark(place)), exact);
+            }
+        }
+    }
+}

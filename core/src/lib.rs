@@ -1,0 +1,53 @@
+//! A lock-free, exact rate limiter core with bounded memory.
+//!
+//! ```
+//! use ratecore::{Gcra, Limiter};
+//!
+//! let limiter = Limiter::new(Gcra::new("100/s".parse()?, 20)?); // rate, burst
+//! assert!(limiter.check("alice").is_allowed());
+//!
+//! let decision = limiter.check_n("bob", 5);
+//! assert_eq!((decision.remaining(), decision.retry_after()), (15, None));
+//! # Ok::<(), ratecore::ConfigError>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | The algorithms and `UnkeyedLimiter`, on your own clock |
+//! | `alloc` | The keyed `Limiter`, with a seed that you supply |
+//! | `std` (default) | `SystemClock` and random seeds |
+
+#![no_std]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+mod clock;
+#[cfg(feature = "alloc")]
+mod key;
+#[cfg(feature = "alloc")]
+mod limiter;
+#[cfg(feature = "alloc")]
+mod options;
+#[cfg(feature = "alloc")]
+#[allow(unsafe_code)]
+mod raw;
+mod sync;
+#[cfg(feature = "alloc")]
+mod table;
+mod unkeyed;
+mod update;
+
+pub use ratecore_algorithms::{Algorithm, ConfigError, Decision, Denial, Gcra, Nanos, Rate};
+
+pub use crate::clock::{CallerTime, Clock, ManualClock, SystemClock, TimeSource};
+pub use crate::unkeyed::UnkeyedLimiter;
+#[cfg(feature = "alloc")]
+pub use crate::{
+    key::{Encoder, Key},
+    limiter::Limiter,
+    options::{BudgetTooSmall, Options},
+    table::Stats,
+};

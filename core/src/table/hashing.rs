@@ -1,0 +1,42 @@
+//! Everything that a table derives from its seed.
+
+use core::hash::{BuildHasher, Hasher};
+
+use siphasher::sip::SipHasher24;
+
+use crate::key::DigestKey;
+
+pub(super) struct Secrets {
+    hasher: ahash::RandomState,
+    pub(super) digest_key: DigestKey,
+}
+
+impl Secrets {
+    pub(super) fn new(seed: &[u8; 32]) -> Self {
+        // Derived apart, so that what timing might reveal of one says nothing of the other.
+        let derive = |label: u8| {
+            let mut hasher = SipHasher24::new();
+            hasher.write(seed);
+            hasher.write_u8(label);
+            hasher.finish()
+        };
+        let [a, b, c, d, digest_key @ ..] = [0, 1, 2, 3, 4, 5].map(derive);
+        Self {
+            hasher: ahash::RandomState::with_seeds(a, b, c, d),
+            digest_key: DigestKey(digest_key),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn hash(&self, key: &[u64]) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        let (pairs, rest) = key.as_chunks();
+        for &[low, high] in pairs {
+            hasher.write_u128(u128::from(high) << 64 | u128::from(low));
+        }
+        if let [word] = *rest {
+            hasher.write_u64(word);
+        }
+        hasher.finish()
+    }
+}

@@ -1,0 +1,172 @@
+//! A shard: a fixed-size hash map that is read without a lock.
+//!
+//! ```text
+//! head:  generation | one tag byte per slot | lock
+//! words: overflow cells | state, key.. | state, key.. | ...
+//! hash:  63..57 tag | 56..48 home slot | 31..0 directory
+//! ```
+//!
+//! Within one generation a slot is filled at most once and never emptied. So a reader that sees the
+//! same generation before and after has seen a whole key and a state that is that key's.
+//!
+//! States are stored XOR the generation, which is a secret pseudo-random word. So a swap prepared
+//! in one generation fails in any other, even on a slot whose new tenant has an equal state.
+
+use core::ptr;
+
+use super::writer::Books;
+use crate::raw::{self, Parts};
+use crate::sync::{Acquire, AtomicU64, Mutex, Relaxed};
+use crate::update::Seen;
+
+/// Slots whose tags share a word and are probed together.
+pub(super) const LANES: usize = if cfg!(ratecore_loom) { 2 } else { 8 };
+pub(super) const GROUPS: usize = if cfg!(ratecore_loom) { 2 } else { 64 };
+pub(super) const SLOTS: usize = LANES * GROUPS;
+pub(super) const MAX_KEYS: usize = if cfg!(ratecore_loom) { 2 } else { SLOTS / 8 * 7 };
+pub(super) const CELLS: usize = if cfg!(ratecore_loom) { 1 } else { 16 };
+
+/// Set in the generation while a writer moves slots.
+pub(super) const REBUILDING: u64 = 1;
+
+const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * LANES);
+/// A tag has its high bit set, and an empty lane is zero.
+const HIGH_BITS: u64 = LOW_BITS << 7;
+
+/// The lock comes last, to keep its traffic off the generation's cache line.
+#[repr(C)]
+pub(super) struct Head {
+    pub(super) generation: AtomicU64,
+    pub(super) tags: [AtomicU64; GROUPS],
+    pub(super) books: Mutex<Books>,
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Self {
+            generation: AtomicU64::new(0),
+            tags: core::array::from_fn(|_| AtomicU64::new(0)),
+            books: Mutex::new(Books::default()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Shard<'a> {
+    pub(super) head: &'a Head,
+    pub(super) words: &'a [AtomicU64],
+    /// Words in each key.
+    pub(super) width: usize,
+}
+
+#[inline(always)]
+pub(super) fn tag(hash: u64) -> u64 {
+    hash >> 57 | 0x80
+}
+
+#[inline(always)]
+pub(super) fn home(hash: u64) -> usize {
+    (hash >> 48) as usize % SLOTS
+}
+
+/// Where the words of slot `index` start. `SLOTS` gives the size of a whole shard.
+#[inline(always)]
+pub(super) fn offset(index: usize, width: usize) -> usize {
+    CELLS + index * (1 + width)
+}
+
+/// The lanes whose high bit is set in a word.
+struct Lanes(u64);
+
+impl Iterator for Lanes {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let lane = (self.0 != 0).then_some(self.0.trailing_zeros() as usize / 8)?;
+        self.0 &= self.0 - 1;
+        Some(lane)
+    }
+}
+
+impl<'a> Shard<'a> {
+    #[inline(always)]
+    pub(super) fn new(parts: Parts<'a, Head>, width: usize) -> Self {
+        Self { head: parts.head, words: parts.items, width }
+    }
+
+    pub(super) fn is(self, other: Self) -> bool {
+        ptr::eq(self.head, other.head)
+    }
+
+    pub(super) fn has_slots(self) -> bool {
+        self.words.len() > CELLS
+    }
+
+    /// A slot's state and key.
+    #[inline(always)]
+    pub(super) fn slot(self, index: usize) -> (&'a AtomicU64, &'a [AtomicU64]) {
+        let start = offset(index, self.width);
+        let words = &self.words[start..start + 1 + self.width];
+        (&words[0], &words[1..])
+    }
+
+    /// `key`'s state, or `None` if the key is absent or the shard is changing.
+    #[inline(always)]
+    pub(super) fn look(self, key: &[u64], hash: u64) -> Option<Seen<'a>> {
+        // Most keys are at or near home, so this overlaps the slot's cache miss with the tags'.
+        raw::prefetch(self.words, offset(home(hash), self.width));
+        // Acquire pairs with the Release that ends a rebuild, which publishes the moved slots.
+        let generation = self.head.generation.load(Acquire);
+        let (cell, _) = self.slot(self.find(key, hash)?);
+        // This load and those in `find` pair with a rebuild's Release stores. Whoever sees one of
+        // those also sees the generation that the rebuild changed first.
+        let word = cell.load(Acquire) ^ generation;
+        let is_whole = self.head.generation.load(Relaxed) == generation;
+        (is_whole && generation & REBUILDING == 0).then_some(Seen { cell, mask: generation, word })
+    }
+
+    /// The slot that holds `key`. The answer is sure only under the lock.
+    #[inline(always)]
+    pub(super) fn find(self, key: &[u64], hash: u64) -> Option<usize> {
+        let first = home(hash) / LANES;
+        let mut group = first;
+        loop {
+            // Acquire pairs with the Release in `Writer::set_tag`, which publishes the slot.
+            let tags = self.head.tags[group].load(Acquire);
+            // Flags each equal tag, and now and then a neighbour, but never an empty lane.
+            let difference = tags ^ (tag(hash) * LOW_BITS);
+            for lane in Lanes(difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS) {
+                let index = group * LANES + lane;
+                let stored = self.slot(index).1.iter().map(|word| word.load(Acquire));
+                if stored.zip(key).all(|(stored, &wanted)| stored == wanted) {
+                    return Some(index);
+                }
+            }
+            group = (group + 1) % GROUPS;
+            if tags & HIGH_BITS != HIGH_BITS || group == first {
+                return None;
+            }
+        }
+    }
+
+    /// The empty slot where `find` will reach `hash` soonest. A shard is never wholly full.
+    #[inline]
+    pub(super) fn vacancy(self, hash: u64) -> usize {
+        let (mut group, lane) = (home(hash) / LANES, home(hash) % LANES);
+        loop {
+            let empty = !self.head.tags[group].load(Relaxed) & HIGH_BITS;
+            if let Some(distance) = Lanes(empty.rotate_right(8 * lane as u32)).next() {
+                return group * LANES + (lane + distance) % 8;
+            }
+            group = (group + 1) % GROUPS;
+        }
+    }
+
+    /// The slots in use. Each group's tags are read once, when the iterator reaches them.
+    pub(super) fn occupied(self) -> impl Iterator<Item = usize> + 'a {
+        self.head.tags.iter().enumerate().flat_map(|(group, tags)| {
+            Lanes(tags.load(Relaxed) & HIGH_BITS).map(move |lane| group * LANES + lane)
+        })
+    }
+}
