@@ -1,0 +1,111 @@
+//! Threads that race are admitted exactly as often as the quota says.
+
+mod common;
+
+use std::sync::Barrier;
+use std::thread;
+
+use common::{MINUTE, SHARD_KEYS, count_allowed, gcra, seeded};
+use ratecore::{Limiter, ManualClock, UnkeyedLimiter};
+
+const MILLION: u64 = 1_000_000;
+
+/// Starts the threads together, gives each its number, and adds up what they return.
+fn race(threads: usize, work: impl Fn(usize) -> u64 + Sync) -> u64 {
+    let start = Barrier::new(threads);
+    let run = |number| {
+        start.wait();
+        work(number)
+    };
+    thread::scope(|scope| {
+        let racers: Vec<_> = (0..threads).map(|number| scope.spawn(move || run(number))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+    })
+}
+
+#[test]
+fn twenty_threads_on_one_key_share_its_quota() {
+    let limiter = Limiter::with_options(gcra("500/hour", 500), ManualClock::new(), seeded());
+    assert_eq!(race(20, |_| count_allowed((0..50).map(|_| limiter.check("alice")))), 500);
+}
+
+#[test]
+fn twenty_threads_share_an_unkeyed_quota() {
+    let limiter = UnkeyedLimiter::with_clock(gcra("500/hour", 500), ManualClock::new());
+    assert_eq!(race(20, |_| count_allowed((0..50).map(|_| limiter.check()))), 500);
+}
+
+#[test]
+fn threads_slower_than_the_rate_are_never_denied() {
+    let quota = gcra("1_000_000_001/s", MILLION);
+    let keyed = Limiter::new(quota);
+    assert_eq!(race(2, |_| count_allowed((0..MILLION).map(|_| keyed.check(&1_u64)))), 2 * MILLION);
+    let unkeyed = UnkeyedLimiter::new(quota);
+    assert_eq!(race(2, |_| count_allowed((0..MILLION).map(|_| unkeyed.check()))), 2 * MILLION);
+}
+
+/// The thread that read the clock first may decide second, and find a state from its future.
+#[test]
+fn two_threads_that_meet_on_a_fresh_key_both_pass() {
+    let limiter = Limiter::new(gcra("1/hour", 2));
+    let regroup = Barrier::new(2);
+    let allowed = race(2, |_| {
+        count_allowed((0..MILLION).map(|key| {
+            // Between these, the leader's slower inserts keep the follower at its heels.
+            if key % 4_096 == 0 {
+                regroup.wait();
+            }
+            limiter.check(&key)
+        }))
+    });
+    assert_eq!(allowed, 2 * MILLION);
+}
+
+#[test]
+fn an_idle_key_that_is_checked_during_a_sweep_passes_once() {
+    for round in 0..300 {
+        let clock = ManualClock::new();
+        let limiter = Limiter::with_options(gcra("1/min", 1), &clock, seeded());
+        let check_idle_keys = || count_allowed((0..SHARD_KEYS).map(|key| limiter.check(&key)));
+        assert_eq!(check_idle_keys(), SHARD_KEYS);
+        clock.advance(2 * MINUTE);
+
+        let allowed = race(3, |thread| {
+            if thread == round % 3 {
+                assert!(
+                    limiter.check(&SHARD_KEYS).is_allowed(),
+                    "a new key, which forces the sweep"
+                );
+                0
+            } else {
+                check_idle_keys()
+            }
+        });
+        assert_eq!(allowed, SHARD_KEYS, "round {round}");
+        assert_eq!(check_idle_keys(), 0, "round {round}");
+    }
+}
+
+#[test]
+fn four_threads_on_a_million_keys_get_exactly_the_quota_while_the_table_grows() {
+    let limiter = Limiter::with_options(gcra("3/hour", 3), ManualClock::new(), seeded());
+    // Strides coprime to a million visit every key. Two threads collide; two cut across them.
+    let strides = [1, 1, 7_919, MILLION - 1];
+    let allowed = race(4, |thread| {
+        count_allowed((0..MILLION).map(|step| limiter.check(&(step * strides[thread] % MILLION))))
+    });
+
+    assert_eq!(allowed, 3 * MILLION);
+    assert_eq!(count_allowed((0..MILLION).map(|key| limiter.check(&key))), 0);
+    let stats = limiter.stats();
+    assert_eq!((stats.keys, stats.overflow_decisions), (1_000_000, 0));
+}
+
+#[test]
+fn string_keys_of_mixed_lengths_get_exactly_the_quota_while_the_table_grows() {
+    let limiter = Limiter::with_options(gcra("3/hour", 3), ManualClock::new(), seeded());
+    let keys: Vec<_> = (0..50_000).map(|id| format!("{id:x>width$}", width = id % 150)).collect();
+    let check_all = || count_allowed(keys.iter().map(|key| limiter.check(key.as_str())));
+    assert_eq!(race(4, |_| check_all()), 150_000);
+    assert_eq!(check_all(), 0);
+}
