@@ -1,0 +1,29 @@
+//! Ten minutes of made-up traffic, for a replay that is given no file.
+
+use std::time::Duration;
+
+use crate::trace::Request;
+
+pub(super) const RATE: &str = "30/min";
+pub(super) const BURST: u64 = 5;
+
+const LENGTH_MS: u64 = 10 * 60 * 1_000;
+
+/// Many visitors who keep within the default quota, and three clients who do not.
+pub(super) fn requests() -> Vec<Request> {
+    let mut requests = Vec::new();
+    let mut client = |key: &str, first_ms: u64, every_ms: usize, at_once: usize| {
+        for at in (first_ms..LENGTH_MS).step_by(every_ms).map(Duration::from_millis) {
+            requests.extend(vec![Request { at, key: key.to_owned(), cost: 1 }; at_once]);
+        }
+    };
+    for visitor in 0..200 {
+        client(&format!("visitor-{visitor}"), visitor * 150, 30_000, 3);
+    }
+    client("scraper", 0, 250, 1);
+    client("poller", 0, 1_000, 1);
+    client("batch-job", 0, 60_000, 20);
+
+    requests.sort_by_key(|request| request.at);
+    requests
+}
