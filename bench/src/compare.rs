@@ -1,0 +1,189 @@
+//! The `compare` command: every contender on every workload, as one Markdown table.
+//!
+//! Contenders take turns in short rounds, so that a busy spell on the machine falls on all of them.
+
+mod row;
+mod table;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use self::row::{Figures, Row, Target};
+use self::table::Table;
+use crate::contender::Contender;
+use crate::growth::{Growth, Metric};
+use crate::workload::{THREADS, Workload};
+
+/// Checks per thread in a round: milliseconds of work even at the floor's speed.
+const CALLS_PER_ROUND: usize = 750_000;
+const STALL_ROUNDS: usize = 3;
+
+/// The options of `compare`.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Run only the rows whose names contain one of these, such as `10k/u64/admitted/1t`
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+
+    /// Add rows for the keys of these traces, in their recorded order
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    traffic: Vec<PathBuf>,
+
+    /// Leave these contenders out (comma-separated)
+    #[arg(long, value_name = "CONTENDER", value_delimiter = ',')]
+    without: Vec<Contender>,
+
+    /// How many rounds to take each median over
+    #[arg(long, value_name = "N", default_value = "5")]
+    rounds: NonZeroUsize,
+
+    /// Print the names of the rows instead of running them
+    #[arg(long)]
+    list: bool,
+}
+
+impl Args {
+    fn selects(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
+    }
+
+    fn thread_counts(&self, workload: &Workload) -> Vec<usize> {
+        let selected = |&threads: &usize| self.selects(&workload.name(threads));
+        THREADS.into_iter().filter(selected).collect()
+    }
+
+    fn included(&self, mut contenders: Vec<Contender>) -> Vec<Contender> {
+        contenders.retain(|contender| !self.without.contains(contender));
+        contenders
+    }
+}
+
+/// Measures the selected rows, printing each as it is done. A missed target is not an error.
+///
+/// # Errors
+///
+/// Fails if no row is selected, a trace is unreadable, or a contender decides wrongly.
+pub fn run(args: &Args) -> Result<()> {
+    let mut workloads = Workload::all(&args.traffic)?;
+    workloads.retain(|workload| !args.thread_counts(workload).is_empty());
+    let mut growths = Growth::all();
+    growths.retain(|growth| args.selects(&growth.name()));
+
+    let mut names = Vec::new();
+    for workload in &workloads {
+        let thread_counts = args.thread_counts(workload).into_iter();
+        names.extend(thread_counts.map(|threads| workload.name(threads)));
+    }
+    names.extend(growths.iter().map(Growth::name));
+    ensure!(
+        !names.is_empty(),
+        "no row matches {:?}; `compare --list` shows their names",
+        args.filters,
+    );
+
+    let mut out = io::stdout().lock();
+    if args.list {
+        return Ok(writeln!(out, "{}", names.join("\n"))?);
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("warning: timings from a debug build mean nothing; pass --release to cargo");
+    }
+
+    let mut table = Table::start(out, &names)?;
+    for workload in &workloads {
+        for row in measure_workload(workload, args)? {
+            table.push(row)?;
+        }
+    }
+    for growth in &growths {
+        table.push(measure_growth(growth, args)?)?;
+    }
+    Ok(table.finish(args.rounds.get())?)
+}
+
+/// One row per thread count. They share limiters, which can take longer to load than to time.
+fn measure_workload(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
+    let thread_counts = args.thread_counts(workload);
+    let contenders = args.included(workload.contenders());
+    let fixture = workload.fixture();
+    let mut runners = Vec::new();
+    for &contender in &contenders {
+        let context = || format!("{}: {contender}", workload.name(thread_counts[0]));
+        runners.push(fixture.load(contender).with_context(context)?);
+    }
+
+    let target = if workload.is_keyed() { Target::KnownKey } else { Target::Floor };
+    let mut rows = Vec::new();
+    for threads in thread_counts {
+        let name = workload.name(threads);
+        let figures = interleave(&contenders, args.rounds.get(), median, |side| {
+            let elapsed = runners[side].time(threads, CALLS_PER_ROUND)?;
+            Ok(elapsed.as_nanos() as f64 / CALLS_PER_ROUND as f64)
+        })
+        .with_context(|| name.clone())?;
+        rows.push(Row { name, unit: "ns", target, figures });
+    }
+    Ok(rows)
+}
+
+fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
+    let (unit, rounds, summary): (_, _, Summary) = match growth.metric {
+        Metric::NewKey => ("ns", args.rounds.get(), median),
+        // Being descheduled looks like a stall, and can only lengthen one.
+        Metric::Stall => ("ms", STALL_ROUNDS, least),
+        Metric::Heap => ("B/key", 1, least),
+    };
+    let contenders = args.included(growth.contenders());
+    let figures = interleave(&contenders, rounds, summary, |side| growth.measure(contenders[side]))
+        .with_context(|| growth.name())?;
+    Ok(Row { name: growth.name(), unit, target: Target::for_growth(growth), figures })
+}
+
+/// Reduces one or more samples, in ascending order, to a figure.
+type Summary = fn(&[f64]) -> f64;
+
+fn median(sorted: &[f64]) -> f64 {
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+fn least(sorted: &[f64]) -> f64 {
+    sorted[0]
+}
+
+/// Samples each contender once per round. `sample` takes an index into `contenders`.
+fn interleave(
+    contenders: &[Contender],
+    rounds: usize,
+    summary: Summary,
+    mut sample: impl FnMut(usize) -> Result<f64>,
+) -> Result<Figures> {
+    let mut samples = vec![Vec::new(); contenders.len()];
+    for _ in 0..rounds {
+        for (side, &contender) in contenders.iter().enumerate() {
+            samples[side].push(sample(side).context(contender)?);
+        }
+    }
+    let figures = samples.into_iter().map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        summary(&samples)
+    });
+    Ok(contenders.iter().copied().zip(figures).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn contenders_take_turns_and_keep_their_own_samples() -> Result<()> {
+        let contenders = [Contender::Ratecore, Contender::Floor];
+        let mut samples = [9.0, 4.0, 1.0, 6.0, 2.0, 5.0].into_iter();
+        let figures = interleave(&contenders, 3, median, |_| samples.next().context("spent"))?;
+        assert_eq!(figures[&Contender::Ratecore], 2.0);
+        assert_eq!(figures[&Contender::Floor], 5.0);
+        Ok(())
+    }
+}

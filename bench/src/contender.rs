@@ -1,0 +1,109 @@
+//! The limiters being measured, behind one interface.
+
+mod floor;
+mod governor;
+mod rate_net;
+mod ratecore;
+
+use std::fmt;
+use std::hash::{Hash, RandomState};
+use std::net::IpAddr;
+
+use anyhow::{Result, bail, ensure};
+use clap::ValueEnum;
+
+use self::floor::Floor;
+use crate::quota::Quota;
+
+/// One side of a comparison.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Contender {
+    /// This project.
+    Ratecore,
+    /// governor as shipped.
+    Governor,
+    /// governor with ahash in place of its default hasher.
+    GovernorAhash,
+    /// rate-net's nearest algorithm.
+    RateNet,
+    /// No limiter, only one clock read and one compare-and-swap.
+    Floor,
+}
+
+impl Contender {
+    pub(crate) fn keyed<K: Key>(self, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+        match self {
+            Self::Ratecore => ratecore::keyed(setup),
+            Self::Governor => governor::keyed::<K, RandomState>(setup),
+            Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
+            Self::RateNet => rate_net::keyed(setup),
+            Self::Floor => Ok(Box::new(Floor::new(setup))),
+        }
+    }
+
+    pub(crate) fn unkeyed(self, setup: &Setup) -> Result<Box<dyn Subject<()>>> {
+        match self {
+            Self::Ratecore => ratecore::unkeyed(setup),
+            Self::Governor => governor::unkeyed(setup),
+            Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
+            Self::RateNet => rate_net::unkeyed(setup),
+            Self::Floor => Ok(Box::new(Floor::new(setup))),
+        }
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// What a contender is told about the run ahead. No table is sized in advance.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Setup {
+    pub(crate) quota: Quota,
+    /// How many keys it must be able to hold.
+    pub(crate) keys: u32,
+    /// Whether every thread has to write the same state.
+    pub(crate) contended: bool,
+    /// Whether the keys may need more memory than a default budget allows.
+    pub(crate) unbounded_memory: bool,
+}
+
+/// A limiter under measurement.
+pub(crate) trait Subject<K>: Sync {
+    /// Asks for one permit.
+    fn admits(&self, key: &K) -> bool;
+
+    /// Asks for `cost` permits.
+    fn admits_n(&self, key: &K, cost: u32) -> bool;
+
+    /// How many keys are stored, or `None` without a table.
+    fn stored_keys(&self) -> Option<usize> {
+        None
+    }
+
+    /// The timed loop. It is compiled afresh for each implementor, so a caller that holds a
+    /// `dyn Subject` pays for one virtual call per slice, not one per request.
+    fn count_admitted(&self, requests: &[K]) -> usize {
+        requests.iter().filter(|key| self.admits(key)).count()
+    }
+
+    /// Fails if a key was dropped or turned away, since a smaller table is a faster one.
+    fn ensure_stores(&self, keys: u32) -> Result<()> {
+        if let Some(stored) = self.stored_keys() {
+            ensure!(stored == keys as usize, "stores {stored} of {keys} keys");
+        }
+        Ok(())
+    }
+}
+
+/// A key that every contender accepts, each in its cheapest form.
+pub(crate) trait Key:
+    ::ratecore::Key<Owned = Self> + rate_net::Key + Clone + Eq + Hash + Send + Sync + 'static
+{
+}
+
+impl Key for u64 {}
+impl Key for IpAddr {}
+impl Key for String {}

@@ -1,0 +1,45 @@
+//! The least an exact limiter can do to admit a request: read the clock and update one word.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Setup, Subject};
+
+thread_local! {
+    static OWN_WORD: AtomicU64 = const { AtomicU64::new(0) };
+}
+
+/// Has a cache line to itself, so that writing it does not evict the clock.
+#[repr(align(128))]
+struct SharedWord(AtomicU64);
+
+pub(super) struct Floor {
+    clock: quanta::Clock,
+    /// Present only where a limiter could not avoid contention either.
+    shared: Option<Box<SharedWord>>,
+}
+
+impl Floor {
+    pub(super) fn new(setup: &Setup) -> Self {
+        Self {
+            clock: quanta::Clock::new(),
+            shared: setup.contended.then(|| Box::new(SharedWord(AtomicU64::new(0)))),
+        }
+    }
+}
+
+impl<K> Subject<K> for Floor {
+    #[inline]
+    fn admits(&self, _key: &K) -> bool {
+        let now = self.clock.raw();
+        let stamp = |word: &AtomicU64| word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok();
+        match &self.shared {
+            Some(shared) => stamp(&shared.0),
+            None => OWN_WORD.with(stamp),
+        }
+    }
+
+    fn admits_n(&self, key: &K, _cost: u32) -> bool {
+        self.admits(key)
+    }
+}

@@ -1,0 +1,17 @@
+//! Measures ratecore against other rate limiters, and replays traces through it.
+//!
+//! [`workload`] defines the checks of known keys and [`growth`] the arrival of new ones. Both
+//! [`compare`] and the criterion benches run those definitions on each [`contender`].
+
+pub mod compare;
+pub mod contender;
+pub mod fixture;
+pub mod growth;
+pub mod replay;
+pub mod trace;
+pub mod workload;
+
+mod heap;
+mod keys;
+mod quota;
+mod stream;

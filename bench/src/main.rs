@@ -1,0 +1,29 @@
+//! The `ratecore-bench` command.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use ratecore_bench::{compare, replay};
+
+/// Measures ratecore and replays traces through it.
+#[derive(Debug, Parser)]
+enum Command {
+    /// Measure ratecore beside other limiters, and print a Markdown table.
+    Compare(compare::Args),
+    /// Run a trace through a keyed limiter, on the trace's own time.
+    Replay(replay::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Compare(args) => compare::run(&args),
+        Command::Replay(args) => replay::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
