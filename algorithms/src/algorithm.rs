@@ -20,6 +20,16 @@ pub struct Step {
     pub word: u64,
     /// What to tell the caller, once the state is stored.
     pub decision: Decision,
+    /// Whether this is a denial that might not stand 10 µs later. A clock read that the processor
+    /// ran early lags by less than that, so only such a denial needs confirming.
+    pub is_narrow: bool,
+}
+
+impl Step {
+    #[inline(always)]
+    pub(crate) fn new(word: u64, decision: Decision) -> Self {
+        Self { word, decision, is_narrow: false }
+    }
 }
 
 /// A quota and the arithmetic that enforces it.

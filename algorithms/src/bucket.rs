@@ -5,7 +5,7 @@
 
 use crate::decision::{Meter, Reading};
 use crate::error::Cause;
-use crate::grid::{Grid, Spacing};
+use crate::grid::{Grid, Position, Spacing};
 use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,45 +51,39 @@ impl Bucket {
         Ok(Self { grid, limit, per_permit, per_mark, capacity })
     }
 
+    /// `SMOOTH` promises that a mark is one unit, which saves multiplying by it.
     #[inline(always)]
-    fn accrued(&self, place: Nanos) -> u64 {
-        self.grid.mark(place) * self.per_mark
-    }
-
-    #[inline(always)]
-    pub(crate) fn step(&self, word: u64, now: Nanos, cost: u64) -> Step {
-        let place = self.grid.place(now);
-        let accrued = self.accrued(place);
-        let full_at = word.max(accrued);
-        let meter = Meter {
-            limit: self.limit,
-            per_permit: self.per_permit,
-            per_mark: self.per_mark,
-            spacing: self.grid.spacing,
+    pub(crate) fn step<const SMOOTH: bool>(&self, word: u64, now: Nanos, cost: u64) -> Step {
+        let per_mark = if SMOOTH { 1 } else { self.per_mark };
+        let Position { place, mark, mark_soon } = self.grid.locate(now);
+        let accrued = mark * per_mark;
+        let Self { limit, per_permit, capacity, .. } = *self;
+        let reading = |full_at: u64| Reading {
+            meter: Meter { limit, per_permit, per_mark, spacing: self.grid.spacing },
+            place,
+            left: (accrued + capacity).saturating_sub(full_at),
+            full_at,
         };
-        // What a key has left is the distance from its word up to here.
-        let empty_at = accrued + self.capacity;
-        let reading =
-            |full_at| Reading { meter, place, left: empty_at.saturating_sub(full_at), full_at };
-        if cost > self.limit {
-            return Step { word, decision: Decision::never(reading(full_at)) };
-        }
+        let units = cost.saturating_mul(per_permit);
+        // The most that the key may owe beforehand.
+        let Some(allowance) = capacity.checked_sub(units) else {
+            return Step::new(word, Decision::never(reading(word.max(accrued))));
+        };
         if cost == 0 {
-            return Step { word, decision: Decision::allowed(reading(full_at)) };
-        }
-        let units = cost * self.per_permit;
-        if full_at <= empty_at - units {
-            let word = full_at + units;
-            Step { word, decision: Decision::allowed(reading(word)) }
+            Step::new(word, Decision::allowed(reading(word.max(accrued))))
+        } else if word <= accrued + allowance {
+            let word = word.max(accrued) + units;
+            Step::new(word, Decision::allowed(reading(word)))
         } else {
-            let retry_at = word - (self.capacity - units);
-            Step { word, decision: Decision::later(reading(word), retry_at) }
+            let retry_at = word - allowance;
+            let decision = Decision::later(reading(word), retry_at);
+            Step { word, decision, is_narrow: retry_at <= mark_soon * per_mark }
         }
     }
 
     #[inline]
     pub(crate) fn idle_ceiling(&self, now: Nanos) -> u64 {
-        self.accrued(self.grid.place(now))
+        self.grid.locate(now).mark * self.per_mark
     }
 
     pub(crate) fn idle_at(&self, word: u64) -> Nanos {

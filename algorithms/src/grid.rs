@@ -5,6 +5,9 @@ use crate::Nanos;
 /// Every grid counts exactly for at least this long: 50 years of 365.25 days.
 const MIN_UPTIME: Nanos = 50 * 31_557_600 * 1_000_000_000;
 
+/// How soon a wait must end for its denial to count as narrow.
+const NARROW: Nanos = 10_000;
+
 /// `marks` marks in every `period` nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Spacing {
@@ -25,6 +28,17 @@ impl Spacing {
     }
 }
 
+/// An instant on a grid. What a caller does not use is never computed, once inlined.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    /// The instant on the grid's own timeline, which [`Spacing::instant`] also uses.
+    pub(crate) place: Nanos,
+    /// The latest mark at or before it.
+    pub(crate) mark: u64,
+    /// The latest mark [`NARROW`] later.
+    pub(crate) mark_soon: u64,
+}
+
 /// Finds the latest mark at an instant, exactly and without dividing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Grid {
@@ -35,6 +49,8 @@ pub(crate) struct Grid {
     fraction: [u64; 2],
     /// Time stands still from here, so that marks never wrap.
     horizon: Nanos,
+    /// Before this, an instant is its own place and mark. Zero unless marks are nanoseconds.
+    identity_until: Nanos,
 }
 
 impl Grid {
@@ -45,27 +61,28 @@ impl Grid {
         let high = shifted / period;
         let low = ((shifted % period) << 64).div_ceil(period);
         let horizon = spacing.instant(max_mark.checked_add(1)?) - 1;
-        let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX);
+        let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX).saturating_sub(NARROW);
         (horizon >= MIN_UPTIME).then_some(Self {
             spacing,
             whole: spacing.marks / spacing.period,
             fraction: [high as u64, low as u64],
             horizon,
+            identity_until: if spacing.marks == spacing.period { horizon } else { 0 },
         })
     }
 
-    /// `now` on the grid's own timeline, which is what [`Self::mark`] and [`Spacing::instant`] use.
+    /// Where `now` falls.
     #[inline(always)]
-    pub(crate) fn place(&self, now: Nanos) -> Nanos {
-        now.min(self.horizon)
+    pub(crate) fn locate(&self, now: Nanos) -> Position {
+        if now < self.identity_until {
+            return Position { place: now, mark: now, mark_soon: now + NARROW };
+        }
+        let place = now.min(self.horizon);
+        Position { place, mark: self.mark(place), mark_soon: self.mark(place + NARROW) }
     }
 
-    /// The latest mark at or before `place`.
     #[inline(always)]
-    pub(crate) fn mark(&self, place: Nanos) -> u64 {
-        if self.spacing.marks == self.spacing.period {
-            return place;
-        }
+    fn mark(&self, place: Nanos) -> u64 {
         let [high, low] = self.fraction.map(|half| u128::from(half) * u128::from(place));
         place * self.whole + ((high + (low >> 64)) >> 64) as u64
     }
@@ -101,15 +118,15 @@ mod tests {
             mark in any_magnitude(),
         ) {
             let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX - 1) else {
-                let in_fifty_years = u128::from(MIN_UPTIME) * u128::from(marks) / u128::from(period);
+                let in_fifty_years = u128::from(MIN_UPTIME + NARROW) * u128::from(marks) / u128::from(period);
                 prop_assert!(in_fifty_years >= u64::MAX.into());
                 return Ok(());
             };
             let boundary = grid.reaches(mark);
             for now in [boundary - 1, boundary, Nanos::MAX] {
-                let place = grid.place(now);
+                let Position { place, mark, .. } = grid.locate(now);
                 let exact = u128::from(place) * u128::from(marks) / u128::from(period);
-                prop_assert_eq!(u128::from(grid.mark(place)), exact);
+                prop_assert_eq!(u128::from(mark), exact);
             }
         }
     }

@@ -39,7 +39,7 @@ impl Algorithm for Gcra {
 
     #[inline(always)]
     fn step(&self, word: u64, now: Nanos, cost: u64) -> Step {
-        self.0.step(word, now, cost)
+        self.0.step::<true>(word, now, cost)
     }
 
     #[inline]

@@ -170,13 +170,20 @@ impl<C: Clock> Time for &Timeline<C> {
 
     #[inline(always)]
     fn quick(self) -> Nanos {
-        self.clock.now().saturating_sub(self.origin)
+        // A branch that is never taken is cheaper than saturating.
+        self.clock.now().checked_sub(self.origin).unwrap_or_else(before_the_start)
     }
 
     #[inline]
     fn ordered(self) -> Nanos {
         self.clock.now_ordered().saturating_sub(self.origin)
     }
+}
+
+#[cold]
+#[inline(never)]
+fn before_the_start() -> Nanos {
+    0
 }
 
 /// The caller's own time.

@@ -16,6 +16,8 @@ pub(crate) use self::packing::{DigestKey, MAX_WIDTH, Visitor, WIDTHS};
 /// Strings, bytes, integers, IP addresses, `Option`s and tuples of keys are keys. Keys are compared
 /// whole, except that an encoding over 119 bytes is replaced by its secretly keyed 128-bit digest.
 ///
+/// An integer literal needs its suffix, as in `&42_u64`.
+///
 /// For your own type, encode each field in turn. An enum encodes which variant it is first.
 ///
 /// ```

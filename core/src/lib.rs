@@ -51,3 +51,10 @@ pub use crate::{
     options::{BudgetTooSmall, Options},
     table::Stats,
 };
+
+/// Compiles and runs the examples in the manual.
+#[cfg(all(doctest, feature = "std"))]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+}

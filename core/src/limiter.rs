@@ -69,13 +69,13 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
 
 impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// Spends one of `key`'s permits if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn check<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Decision {
         self.spend(key, 1, &self.timeline)
     }
 
     /// Spends `cost` of `key`'s permits if it has all of them, and none otherwise.
-    #[inline]
+    #[inline(always)]
     pub fn check_n<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
         self.spend(key, cost, &self.timeline)
     }
@@ -97,7 +97,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     /// assert_eq!(decision.retry_after(), Some(Duration::from_secs(15)));
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn check_at<Q: Key<Owned = K> + ?Sized>(
         &self,
         key: &Q,

@@ -1,5 +1,5 @@
 //! All of the crate's unsafe code: blocks behind thin pointers, the directory that owns them, and
-//! two processor hints.
+//! a few processor instructions.
 //!
 //! A directory frees nothing until it is dropped. That one rule is why readers need no guard.
 
@@ -204,6 +204,17 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     }
     let _ = address;
 }
+
+/// Reads the time-stamp counter, on targets that have one.
+#[cfg(feature = "std")]
+pub(crate) const TSC: Option<fn() -> u64> = {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: Every x86-64 processor has the instruction, and it touches no memory.
+    let read: Option<fn() -> u64> = Some(|| unsafe { core::arch::x86_64::_rdtsc() });
+    #[cfg(not(target_arch = "x86_64"))]
+    let read = None;
+    read
+};
 
 /// Holds back a following counter read until earlier loads are done.
 #[cfg(feature = "std")]

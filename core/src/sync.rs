@@ -1,6 +1,8 @@
 //! Every atomic and lock comes from here, so that loom checks the code that ships.
 
-#[cfg(all(not(ratecore_loom), feature = "alloc"))]
+#![cfg_attr(not(feature = "alloc"), allow(unused_imports))]
+
+#[cfg(not(ratecore_loom))]
 pub(crate) use core::sync::atomic::AtomicPtr;
 #[cfg(all(not(ratecore_loom), target_has_atomic = "64"))]
 pub(crate) use core::sync::atomic::AtomicU64;

@@ -91,26 +91,26 @@ impl<A: Algorithm> Table<A> {
 
     #[cold]
     #[inline(never)]
-    fn check_slowly(
+    fn check_slowly<const WIDTH: usize>(
         &self,
-        doubt: Option<Doubt>,
-        key: &[u64],
+        mut doubt: Option<Doubt>,
+        key: &[u64; WIDTH],
         hash: u64,
         cost: u64,
         time: impl Time,
     ) -> Decision {
-        let look = || self.shard(key.len(), hash).look(key, hash);
-        let settle = |doubt| update::settle(doubt, look, &self.algorithm, cost, time);
-        if let Some(decision) = doubt.and_then(settle) {
-            return decision;
-        }
         loop {
-            let writer = self.lock(key.len(), hash);
-            let decision = match writer.shard.find(key, hash) {
-                Some(_) => settle(Doubt::Raced),
-                None => self.check_newcomer(writer, key, hash, cost, time),
-            };
-            if let Some(decision) = decision {
+            let look = || self.shard(WIDTH, hash).look(key, hash);
+            let settle = |doubt| update::settle(doubt, look, &self.algorithm, cost, time);
+            if let Some(decision) = doubt.take().and_then(settle) {
+                return decision;
+            }
+            // Unlocking will wait for a new slot's cache line, so send for it first.
+            self.shard(WIDTH, hash).prefetch_vacancy(hash);
+            let writer = self.lock(WIDTH, hash);
+            if writer.shard.find(key, hash).is_some() {
+                doubt = Some(Doubt::Narrow);
+            } else if let Some(decision) = self.check_newcomer(writer, key, hash, cost, time) {
                 return decision;
             }
         }
@@ -118,21 +118,20 @@ impl<A: Algorithm> Table<A> {
 
     /// Decides for a key that has no slot. Returns `None` after making room, since the key may
     /// then belong to another shard.
-    #[inline]
-    fn check_newcomer<T: Time>(
+    #[inline(always)]
+    fn check_newcomer(
         &self,
         mut writer: Writer<'_>,
         key: &[u64],
         hash: u64,
         cost: u64,
-        time: T,
+        time: impl Time,
     ) -> Option<Decision> {
         // The key may have spent on its overflow cell while there was no room, so it starts there.
         let inherited = writer.cell(hash);
         let mut now = time.quick();
         let mut step = self.algorithm.step(inherited, now, cost);
-        let is_narrow = || update::is_narrow::<A, T>(&self.algorithm, inherited, now, cost);
-        if now < writer.books.forgotten_until || !step.decision.is_allowed() && is_narrow() {
+        if now < writer.books.forgotten_until || step.is_narrow {
             now = time.ordered();
             step = self.algorithm.step(inherited, now, cost);
         }
@@ -161,7 +160,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     /// Locks the shard that owns `hash`.
-    #[inline]
+    #[inline(always)]
     fn lock(&self, width: usize, hash: u64) -> Writer<'_> {
         loop {
             let writer = Writer::lock(self.shard(width, hash));

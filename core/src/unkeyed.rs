@@ -59,13 +59,13 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
 
 impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
     /// Spends one permit if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Decision {
         self.spend(1, &self.timeline)
     }
 
     /// Spends `cost` permits if all of them are there, and none otherwise.
-    #[inline]
+    #[inline(always)]
     pub fn check_n(&self, cost: u64) -> Decision {
         self.spend(cost, &self.timeline)
     }
@@ -73,7 +73,7 @@ impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
 
 impl<A: Algorithm> UnkeyedLimiter<A, CallerTime> {
     /// [`check_n`](Self::check_n) at `now` since the limiter's start.
-    #[inline]
+    #[inline(always)]
     pub fn check_at(&self, cost: u64, now: Duration) -> Decision {
         self.spend(cost, nanos(now))
     }

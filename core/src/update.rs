@@ -2,11 +2,7 @@
 
 use crate::clock::Time;
 use crate::sync::{AtomicU64, Backoff, Relaxed};
-use crate::{Algorithm, Decision, Nanos};
-use ratecore_algorithms::Step;
-
-/// How far a quick clock reading is taken to lag, at most, behind a state loaded before it.
-const MAX_LAG: Nanos = 10_000;
+use crate::{Algorithm, Decision};
 
 /// A state word as it was just loaded. Read the clock after taking one, so that a thread that
 /// stalls in between does not judge a newer state by an older time.
@@ -43,31 +39,13 @@ pub(crate) fn attempt<A: Algorithm, T: Time>(
     cost: u64,
     time: T,
 ) -> Result<Decision, Doubt> {
-    let now = time.quick();
-    let step = algorithm.step(seen.word, now, cost);
-    if !step.decision.is_allowed() && is_narrow::<A, T>(algorithm, seen.word, now, cost) {
-        return Err(Doubt::Narrow);
-    }
-    commit(seen, step)
-}
-
-/// Whether a denial at `now` has to be confirmed on an ordered reading.
-#[inline(always)]
-pub(crate) fn is_narrow<A: Algorithm, T: Time>(
-    algorithm: &A,
-    word: u64,
-    now: Nanos,
-    cost: u64,
-) -> bool {
-    T::CAN_LAG && algorithm.step(word, now.saturating_add(MAX_LAG), cost).decision.is_allowed()
-}
-
-#[inline(always)]
-fn commit(seen: Seen<'_>, step: Step) -> Result<Decision, Doubt> {
-    if step.word == seen.word || seen.replace(step.word) {
-        Ok(step.decision)
-    } else {
+    let step = algorithm.step(seen.word, time.quick(), cost);
+    if T::CAN_LAG && step.is_narrow {
+        Err(Doubt::Narrow)
+    } else if cost != 0 && step.decision.is_allowed() && !seen.replace(step.word) {
         Err(Doubt::Raced)
+    } else {
+        Ok(step.decision)
     }
 }
 
@@ -84,7 +62,10 @@ pub(crate) fn settle<'a, A: Algorithm>(
     loop {
         let outcome = match doubt {
             Doubt::Raced => {
-                backoff.spin();
+                // Standing back for a few cache-line transfers lets the winner run at full speed.
+                for _ in 0..4 {
+                    backoff.spin();
+                }
                 attempt(look()?, algorithm, cost, time)
             }
             Doubt::Narrow => {

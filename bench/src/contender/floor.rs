@@ -29,7 +29,7 @@ impl Floor {
 }
 
 impl<K> Subject<K> for Floor {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, _key: &K) -> bool {
         let now = self.clock.raw();
         let stamp = |word: &AtomicU64| word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok();

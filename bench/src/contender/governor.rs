@@ -37,7 +37,7 @@ fn translate(quota: &Quota) -> Result<governor::Quota> {
 }
 
 impl<K: Key, S: BuildHasher + Clone + Send + Sync> Subject<K> for Keyed<K, S> {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.check_key(key).is_ok()
     }
@@ -52,7 +52,7 @@ impl<K: Key, S: BuildHasher + Clone + Send + Sync> Subject<K> for Keyed<K, S> {
 }
 
 impl Subject<()> for DefaultDirectRateLimiter {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, (): &()) -> bool {
         self.check().is_ok()
     }

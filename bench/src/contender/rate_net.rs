@@ -66,7 +66,7 @@ fn translate(quota: &Quota) -> Result<(rate_net::Quota, rate_net::Algorithm)> {
 }
 
 impl<K: Key> Subject<K> for RateLimiter {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.admits_n(key, 1)
     }
@@ -82,7 +82,7 @@ impl<K: Key> Subject<K> for RateLimiter {
 }
 
 impl Subject<()> for DirectLimiter {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, (): &()) -> bool {
         self.check().is_allow()
     }

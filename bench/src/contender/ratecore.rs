@@ -30,7 +30,7 @@ fn gcra(quota: &Quota) -> Result<Gcra> {
 }
 
 impl<K: Key, A: ratecore::Algorithm> Subject<K> for Limiter<K, A> {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.check(key).is_allowed()
     }
@@ -45,7 +45,7 @@ impl<K: Key, A: ratecore::Algorithm> Subject<K> for Limiter<K, A> {
 }
 
 impl<A: ratecore::Algorithm> Subject<()> for UnkeyedLimiter<A> {
-    #[inline]
+    #[inline(always)]
     fn admits(&self, (): &()) -> bool {
         self.check().is_allowed()
     }

@@ -4,10 +4,10 @@
 /// clock elsewhere. It needs the `std` feature.
 ///
 /// The first one in a process calibrates the counter, which takes up to 200 ms.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct SystemClock {
     #[cfg(feature = "std")]
-    source: source::Source,
+    tsc_scale: Option<core::num::NonZeroU64>,
     /// Without std the type only fills the limiters' default parameter.
     #[cfg(not(feature = "std"))]
     _never: core::convert::Infallible,
@@ -15,6 +15,7 @@ pub struct SystemClock {
 
 #[cfg(feature = "std")]
 mod source {
+    use core::num::NonZeroU64;
     use std::sync::LazyLock;
     use std::time::Instant;
 
@@ -22,27 +23,18 @@ mod source {
     use crate::clock::nanos;
     use crate::{Clock, Nanos, raw};
 
-    const SCALE_BITS: u32 = 32;
+    /// The counter, where it can be trusted.
+    static COUNTER: LazyLock<Option<quanta::Clock>> =
+        LazyLock::new(|| counter_is_trusted().then(quanta::Clock::new));
 
-    #[derive(Clone, Debug)]
-    pub(super) enum Source {
-        /// `scale` is nanoseconds per count. A fixed shift is cheaper than quanta's own scaling.
-        Counter {
-            counter: quanta::Clock,
-            scale: u64,
-        },
-        Monotonic(Instant),
-    }
-
-    impl Source {
-        fn new(counter_is_trusted: bool) -> Self {
-            if counter_is_trusted {
-                let counter = quanta::Clock::new();
-                Self::Counter { scale: counter.delta_as_nanos(0, 1 << SCALE_BITS), counter }
-            } else {
-                Self::Monotonic(Instant::now())
-            }
-        }
+    /// Nanoseconds per count in units of 2^-64, if `counter` runs at over 1 GHz. Where quanta
+    /// has fallen back to the monotonic clock, it does not.
+    ///
+    /// quanta detects and calibrates the counter, but its read is a call, and a check is short
+    /// enough for that to show.
+    fn tsc_scale(counter: &quanta::Clock) -> Option<NonZeroU64> {
+        let is_fast = counter.delta_as_nanos(0, 1 << 32) < 1 << 32;
+        NonZeroU64::new(counter.delta_as_nanos(0, u64::MAX)).filter(|_| is_fast)
     }
 
     /// quanta goes by CPUID alone, which says nothing of cores that are out of step. Linux watches
@@ -58,8 +50,7 @@ mod source {
     impl SystemClock {
         /// The process's clock. All of them read the same time.
         pub fn new() -> Self {
-            static SOURCE: LazyLock<Source> = LazyLock::new(|| Source::new(counter_is_trusted()));
-            Self { source: SOURCE.clone() }
+            Self { tsc_scale: COUNTER.as_ref().and_then(tsc_scale) }
         }
     }
 
@@ -72,11 +63,11 @@ mod source {
     impl Clock for SystemClock {
         #[inline(always)]
         fn now(&self) -> Nanos {
-            match &self.source {
-                Source::Counter { counter, scale } => {
-                    ((u128::from(counter.raw()) * u128::from(*scale)) >> SCALE_BITS) as Nanos
+            match (self.tsc_scale, raw::TSC) {
+                (Some(scale), Some(read)) => {
+                    ((u128::from(read()) * u128::from(scale.get())) >> 64) as Nanos
                 }
-                Source::Monotonic(origin) => since(origin),
+                _ => now_by_call(),
             }
         }
 
@@ -87,9 +78,15 @@ mod source {
         }
     }
 
+    #[cold]
     #[inline(never)]
-    fn since(origin: &Instant) -> Nanos {
-        nanos(origin.elapsed())
+    fn now_by_call() -> Nanos {
+        COUNTER.as_ref().map_or_else(monotonic, |counter| counter.delta_as_nanos(0, counter.raw()))
+    }
+
+    fn monotonic() -> Nanos {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        nanos(ORIGIN.elapsed())
     }
 
     #[cfg(test)]
@@ -97,17 +94,19 @@ mod source {
         use super::*;
 
         #[test]
-        fn both_sources_keep_the_monotonic_clocks_pace() {
-            for trusted in [counter_is_trusted(), false] {
-                let clock = SystemClock { source: Source::new(trusted) };
+        fn every_source_keeps_the_monotonic_clocks_pace() {
+            let clock = SystemClock::new();
+            let sources: [&dyn Fn() -> Nanos; 3] =
+                [&|| clock.now_ordered(), &now_by_call, &monotonic];
+            for (index, now) in sources.into_iter().enumerate() {
                 let outer = Instant::now();
-                let start = clock.now_ordered();
+                let start = now();
                 let inner = Instant::now();
                 while inner.elapsed().as_millis() < 10 {}
                 let least = nanos(inner.elapsed());
-                let measured = clock.now_ordered() - start;
+                let measured = now() - start;
                 let most = nanos(outer.elapsed());
-                assert!((least / 100 * 99..most / 100 * 101).contains(&measured), "{clock:?}");
+                assert!((least / 100 * 99..most / 100 * 101).contains(&measured), "source {index}");
             }
         }
     }

@@ -6,7 +6,6 @@ use super::{Table, class_of};
 use crate::raw::Block;
 use crate::sync::AtomicU64;
 use crate::{Algorithm, Nanos};
-use ratecore_algorithms::FRESH;
 
 /// With fewer idle keys than this a shard would soon be full again, so it splits if it can.
 const PLENTY: usize = MAX_KEYS.div_ceil(4);
@@ -34,10 +33,7 @@ impl<A: Algorithm> Table<A> {
 
     #[inline(never)]
     fn sweep_or_split(&self, writer: &mut Writer<'_>, hash: u64, now: Nanos) -> bool {
-        let mut states = [FRESH; MAX_KEYS];
-        for (copy, state) in states.iter_mut().zip(writer.states()) {
-            *copy = state;
-        }
+        let mut states = writer.states();
         let grace = if writer.books.depth < SMALL_DEPTH { GRACE } else { 0 };
         let long_idle = self.algorithm.idle_ceiling(now.saturating_sub(grace));
         if states.iter().filter(|&&state| state <= long_idle).count() >= PLENTY {

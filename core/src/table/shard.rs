@@ -106,19 +106,29 @@ impl<'a> Shard<'a> {
     /// A slot's state and key.
     #[inline(always)]
     pub(super) fn slot(self, index: usize) -> (&'a AtomicU64, &'a [AtomicU64]) {
-        let start = offset(index, self.width);
-        let words = &self.words[start..start + 1 + self.width];
+        let words = self.slot_words(index);
         (&words[0], &words[1..])
+    }
+
+    #[inline(always)]
+    pub(super) fn slot_words(self, index: usize) -> &'a [AtomicU64] {
+        let start = offset(index, self.width);
+        &self.words[start..start + 1 + self.width]
     }
 
     /// `key`'s state, or `None` if the key is absent or the shard is changing.
     #[inline(always)]
     pub(super) fn look(self, key: &[u64], hash: u64) -> Option<Seen<'a>> {
         // Most keys are at or near home, so this overlaps the slot's cache miss with the tags'.
-        raw::prefetch(self.words, offset(home(hash), self.width));
+        let start = offset(home(hash), self.width);
+        raw::prefetch(self.words, start);
+        // The slot's end, or for the narrowest keys the other cache line of their group.
+        raw::prefetch(self.words, if self.width > 1 { start + self.width } else { start ^ 8 });
+        // One length check here stands for those in `slot`.
+        let shard = Self { words: self.words.get(..offset(SLOTS, self.width))?, ..self };
         // Acquire pairs with the Release that ends a rebuild, which publishes the moved slots.
         let generation = self.head.generation.load(Acquire);
-        let (cell, _) = self.slot(self.find(key, hash)?);
+        let (cell, _) = shard.slot(shard.find(key, hash)?);
         // This load and those in `find` pair with a rebuild's Release stores. Whoever sees one of
         // those also sees the generation that the rebuild changed first.
         let word = cell.load(Acquire) ^ generation;
@@ -163,10 +173,48 @@ impl<'a> Shard<'a> {
         }
     }
 
-    /// The slots in use. Each group's tags are read once, when the iterator reaches them.
-    pub(super) fn occupied(self) -> impl Iterator<Item = usize> + 'a {
-        self.head.tags.iter().enumerate().flat_map(|(group, tags)| {
-            Lanes(tags.load(Relaxed) & HIGH_BITS).map(move |lane| group * LANES + lane)
-        })
+    #[inline(always)]
+    pub(super) fn prefetch_vacancy(self, hash: u64) {
+        if !cfg!(ratecore_loom) {
+            raw::prefetch(self.words, offset(self.vacancy(hash), self.width));
+        }
+    }
+
+    /// Whether [`look`](Self::look) prefetches slot `index` for `hash`.
+    #[inline]
+    pub(super) fn is_near_home(self, index: usize, hash: u64) -> bool {
+        (index ^ home(hash)) < if self.width > 1 { 1 } else { LANES }
+    }
+
+    /// The slots in use.
+    pub(super) fn occupied(self) -> SlotList {
+        let mut occupied = SlotList::EMPTY;
+        for (group, tags) in self.head.tags.iter().enumerate() {
+            let tags = tags.load(Relaxed);
+            for lane in 0..LANES {
+                occupied.push_if(tags >> (8 * lane) & 0x80 != 0, group * LANES + lane);
+            }
+        }
+        occupied
+    }
+}
+
+/// Slot numbers, gathered without a branch on whether each is wanted.
+pub(super) struct SlotList {
+    slots: [u16; SLOTS],
+    len: usize,
+}
+
+impl SlotList {
+    pub(super) const EMPTY: Self = Self { slots: [0; SLOTS], len: 0 };
+
+    #[inline]
+    pub(super) fn push_if(&mut self, wanted: bool, index: usize) {
+        self.slots[self.len] = index as u16;
+        self.len += usize::from(wanted);
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.slots[..self.len].iter().map(|&index| index.into())
     }
 }

@@ -6,7 +6,7 @@
 use ratecore_algorithms::FRESH;
 
 use super::hashing::Secrets;
-use super::shard::{CELLS, LANES, MAX_KEYS, REBUILDING, SLOTS, Shard, home, tag};
+use super::shard::{CELLS, LANES, MAX_KEYS, REBUILDING, SLOTS, Shard, SlotList, home, tag};
 use crate::Nanos;
 use crate::key::MAX_WIDTH;
 use crate::sync::{MutexGuard, Relaxed, Release};
@@ -20,6 +20,8 @@ pub(super) struct Books {
     pub(super) keys: usize,
     /// How many low bits all of the shard's hashes share.
     pub(super) depth: u32,
+    /// Whether any overflow cell has been used. Until then, new keys skip that cache line.
+    has_overflowed: bool,
     rebuilds: u64,
     /// A shard that is full and cannot split is not worth sweeping before this.
     pub(super) next_sweep: Nanos,
@@ -31,12 +33,6 @@ pub(super) struct Books {
 pub(super) struct Writer<'a> {
     pub(super) shard: Shard<'a>,
     pub(super) books: MutexGuard<'a, Books>,
-}
-
-/// A key and its state, out of their slot.
-struct Tenant {
-    key: [u64; MAX_WIDTH],
-    word: u64,
 }
 
 impl<'a> Writer<'a> {
@@ -53,32 +49,47 @@ impl<'a> Writer<'a> {
     /// The state of the overflow cell for `hash`. Cells are used only under the lock.
     #[inline]
     pub(super) fn cell(&self, hash: u64) -> u64 {
-        self.shard.words[home(hash) % CELLS].load(Relaxed)
+        if self.books.has_overflowed {
+            self.shard.words[home(hash) % CELLS].load(Relaxed)
+        } else {
+            FRESH
+        }
     }
 
     #[inline]
     pub(super) fn set_cell(&mut self, hash: u64, word: u64) {
+        self.books.has_overflowed = true;
         self.shard.words[home(hash) % CELLS].store(word, Relaxed);
     }
 
     /// Takes on what `parent` remembers of keys that have no slot.
     pub(super) fn inherit(&mut self, parent: &Writer<'_>) {
         self.books.depth = parent.books.depth;
+        self.books.has_overflowed = parent.books.has_overflowed;
         self.books.forgotten_until = parent.books.forgotten_until;
         for (cell, source) in self.shard.words.iter().zip(&parent.shard.words[..CELLS]) {
             cell.store(source.load(Relaxed), Relaxed);
         }
     }
 
-    /// Every key's state, as it was a moment ago.
-    pub(super) fn states(&self) -> impl Iterator<Item = u64> + 'a {
-        let (shard, mask) = (self.shard, self.generation());
-        shard.occupied().map(move |index| shard.slot(index).0.load(Relaxed) ^ mask)
+    /// The states of a full shard, as they were a moment ago.
+    pub(super) fn states(&self) -> [u64; MAX_KEYS] {
+        let (mut states, mask) = ([FRESH; MAX_KEYS], self.generation());
+        for (state, index) in states.iter_mut().zip(self.shard.occupied().iter()) {
+            *state = self.shard.slot(index).0.load(Relaxed) ^ mask;
+        }
+        states
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, key: &[u64], hash: u64, word: u64) {
-        self.fill(self.shard.vacancy(hash), key, hash, word ^ self.generation());
+        let index = self.shard.vacancy(hash);
+        let (state, stored) = self.shard.slot(index);
+        for (stored, &word) in stored.iter().zip(key) {
+            stored.store(word, Release);
+        }
+        state.store(word ^ self.generation(), Release);
+        self.set_tag(index, tag(hash));
         self.books.keys += 1;
     }
 
@@ -88,66 +99,77 @@ impl<'a> Writer<'a> {
         &mut self,
         secrets: &Secrets,
         idle_ceiling: u64,
-        mut sibling: Option<&mut Writer<'_>>,
+        sibling: Option<&mut Writer<'_>>,
     ) -> u64 {
-        let (shard, width) = (self.shard, self.shard.width);
+        let shard = self.shard;
         let old = self.generation();
         self.books.rebuilds += 1;
         let new = secrets.hash(&[old, self.books.rebuilds]) & !REBUILDING;
         // Relaxed: each Release store below publishes it.
         shard.head.generation.store(old | REBUILDING, Relaxed);
 
-        let mut largest_dropped = FRESH;
-        let mut misplaced = [false; SLOTS];
-        let mut tenant = Tenant { key: [0; MAX_WIDTH], word: FRESH };
-        for index in shard.occupied() {
+        // Sorting the slots into lists first keeps coin-toss branches out of every loop.
+        let [mut idle, mut leaving, mut away] = [const { SlotList::EMPTY }; 3];
+        let mut hashes = [0; SLOTS];
+        let mut key = [0; MAX_WIDTH];
+        let leaving_bit = u64::from(sibling.is_some()) << self.books.depth;
+        for index in shard.occupied().iter() {
             let (state, _) = shard.slot(index);
             // A swap, so that a check which lands just before it is kept and a later one fails.
             let word = state.swap(FROZEN ^ old, Release) ^ old;
-            if word <= idle_ceiling {
-                largest_dropped = largest_dropped.max(word);
-                self.remove(index);
-                continue;
-            }
-            self.read(index, &mut tenant);
-            let hash = secrets.hash(&tenant.key[..width]);
-            if let Some(sibling) = sibling.as_mut().filter(|_| hash >> self.books.depth & 1 == 1) {
-                sibling.insert(&tenant.key[..width], hash, word);
-                self.remove(index);
-                continue;
-            }
             state.store(word ^ new, Release);
-            if index != home(hash) {
-                misplaced[index] = true;
-                self.set_tag(index, 0);
+            let hash = secrets.hash(self.key(index, &mut key));
+            hashes[index] = hash;
+            let (is_live, stays) = (word > idle_ceiling, hash & leaving_bit == 0);
+            idle.push_if(!is_live, index);
+            leaving.push_if(is_live & !stays, index);
+            away.push_if(is_live & stays & !shard.is_near_home(index, hash), index);
+        }
+        let word = |index| shard.slot(index).0.load(Relaxed) ^ new;
+        let largest_dropped = idle.iter().map(word).max().unwrap_or(FRESH);
+        for index in idle.iter() {
+            self.remove(index);
+        }
+        if let Some(sibling) = sibling {
+            for index in leaving.iter() {
+                sibling.insert(self.key(index, &mut key), hashes[index], word(index));
+                self.remove(index);
             }
         }
-        self.reseat(secrets, &mut misplaced);
+        self.reseat(&away, &mut hashes);
         // Release pairs with the first load in `Shard::look`, and publishes all of the above.
         shard.head.generation.store(new, Release);
         largest_dropped
     }
 
-    /// Moves each untagged tenant in `misplaced` as near to home as the gaps now allow.
-    fn reseat(&mut self, secrets: &Secrets, misplaced: &mut [bool; SLOTS]) {
-        let width = self.shard.width;
-        let mut tenants = [(); 2].map(|()| Tenant { key: [0; MAX_WIDTH], word: FRESH });
-        let [mut moving, mut evicted] = tenants.each_mut();
-        for start in 0..SLOTS {
-            let mut is_moving = core::mem::take(&mut misplaced[start]);
-            if is_moving {
-                self.read(start, moving);
+    /// Moves each of these keys as near to home as the gaps now allow.
+    fn reseat(&mut self, away: &SlotList, hashes: &mut [u64; SLOTS]) {
+        let mut unseated = [false; SLOTS];
+        for index in away.iter() {
+            unseated[index] = true;
+            self.set_tag(index, 0);
+        }
+        for index in away.iter() {
+            // A key that is bound for another unseated key's slot trades places with it.
+            while unseated[index] {
+                let target = self.shard.vacancy(hashes[index]);
+                self.exchange(index, target);
+                self.set_tag(target, tag(hashes[index]));
+                hashes[index] = hashes[target];
+                unseated[index] = unseated[target];
+                unseated[target] = false;
             }
-            while is_moving {
-                let hash = secrets.hash(&moving.key[..width]);
-                let index = self.shard.vacancy(hash);
-                is_moving = core::mem::take(&mut misplaced[index]);
-                if is_moving {
-                    self.read(index, evicted);
-                }
-                self.fill(index, &moving.key[..width], hash, moving.word);
-                core::mem::swap(&mut moving, &mut evicted);
-            }
+        }
+    }
+
+    #[inline]
+    fn exchange(&mut self, first: usize, second: usize) {
+        for (first, second) in
+            self.shard.slot_words(first).iter().zip(self.shard.slot_words(second))
+        {
+            let word = first.load(Relaxed);
+            first.store(second.load(Relaxed), Release);
+            second.store(word, Release);
         }
     }
 
@@ -157,22 +179,11 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn read(&self, index: usize, tenant: &mut Tenant) {
-        let (state, key) = self.shard.slot(index);
-        tenant.word = state.load(Relaxed);
-        for (word, stored) in tenant.key.iter_mut().zip(key) {
+    fn key<'b>(&self, index: usize, buffer: &'b mut [u64; MAX_WIDTH]) -> &'b [u64] {
+        for (word, stored) in buffer.iter_mut().zip(self.shard.slot(index).1) {
             *word = stored.load(Relaxed);
         }
-    }
-
-    #[inline]
-    fn fill(&mut self, index: usize, key: &[u64], hash: u64, masked_word: u64) {
-        let (state, stored) = self.shard.slot(index);
-        for (stored, &word) in stored.iter().zip(key) {
-            stored.store(word, Release);
-        }
-        state.store(masked_word, Release);
-        self.set_tag(index, tag(hash));
+        &buffer[..self.shard.width]
     }
 
     #[inline]
