@@ -9,8 +9,8 @@ use crate::grid::{Grid, Position, Spacing};
 use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Bucket {
-    grid: Grid,
+pub struct Bucket {
+    pub(crate) grid: Grid,
     pub(crate) limit: u64,
     per_permit: u64,
     per_mark: u64,
@@ -27,8 +27,14 @@ impl Bucket {
         let period = rate.period_nanos();
         let count = rate.count().max(1);
         let ticks = period.div_ceil(count);
-        let marks = ticks.checked_mul(count).ok_or(Cause::RateTooHigh(rate))?;
+        let marks = ticks.checked_mul(count).ok_or(Cause::Unrepresentable(rate))?;
         Self::new(rate, burst, Spacing { marks, period }, ticks, 1)
+    }
+
+    /// A bucket that gains the rate's count at the start of each period.
+    pub(crate) fn stepped(rate: Rate, burst: u64) -> Result<Self, ConfigError> {
+        let spacing = Spacing { marks: 1, period: rate.period_nanos() };
+        Self::new(rate, burst, spacing, 1, rate.count().min(burst).max(1))
     }
 
     fn new(
@@ -44,7 +50,8 @@ impl Bucket {
             _ => burst,
         };
         let grid_below = |ceiling: u64| Grid::new(spacing, ceiling / per_mark);
-        grid_below(MAX_WORD - per_mark.min(MAX_WORD)).ok_or(Cause::RateTooHigh(rate))?;
+        let smallest = MAX_WORD.checked_sub(per_mark.max(per_permit));
+        smallest.and_then(grid_below).ok_or(Cause::Unrepresentable(rate))?;
         let too_large = Cause::BurstTooLarge(rate, burst);
         let capacity = limit.checked_mul(per_permit).ok_or(too_large)?;
         let grid = MAX_WORD.checked_sub(capacity).and_then(grid_below).ok_or(too_large)?;

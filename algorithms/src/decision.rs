@@ -28,6 +28,14 @@ pub(crate) struct Meter {
     pub(crate) spacing: Spacing,
 }
 
+impl Meter {
+    /// For a window, which counts whole permits and whole marks.
+    #[inline(always)]
+    pub(crate) fn whole(limit: u64, spacing: Spacing) -> Self {
+        Self { limit, per_permit: 1, per_mark: 1, spacing }
+    }
+}
+
 /// A key's standing, in its meter's units.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
@@ -122,7 +130,7 @@ impl Decision {
 impl Decision {
     /// An admission with these figures.
     pub fn new(limit: u64, remaining: u64, reset_after: Duration) -> Self {
-        let meter = Meter { limit, per_permit: 1, per_mark: 1, spacing: Spacing::NANOSECOND };
+        let meter = Meter::whole(limit, Spacing::NANOSECOND);
         Self::allowed(Reading { meter, place: 0, left: remaining, full_at: nanos(reset_after) })
     }
 

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::Rate;
+use crate::{Rate, SlidingLog, SlidingWindow};
 
 /// A rate or quota that cannot be used. The message names the value and the cause.
 ///
@@ -20,9 +20,12 @@ pub struct ConfigError(Cause);
 pub(crate) enum Cause {
     Text(Excerpt, Flaw),
     Period(core::time::Duration),
-    RateTooHigh(Rate),
+    Unrepresentable(Rate),
     ZeroBurst(Rate),
     BurstTooLarge(Rate, u64),
+    Segments(u32),
+    SegmentsTooShort(Rate, u32),
+    LogTooLong(Rate),
 }
 
 /// What is wrong with the text of a rate.
@@ -86,10 +89,25 @@ impl fmt::Display for ConfigError {
             Cause::Period(period) => {
                 write!(f, "a period of {period:?} is not between 1 ns and 584 years")
             }
-            Cause::RateTooHigh(rate) => write!(
+            Cause::Unrepresentable(rate) => write!(
                 f,
-                "the rate {rate} is too high to count for 50 years in 64 bits; \
-                 stay within 10_000_000_000/s, or count in larger units"
+                "50 years at {rate} cannot be counted in 64 bits; \
+                 stay between 1/365days and 10_000_000_000/s, or count in larger units"
+            ),
+            Cause::Segments(segments) => write!(
+                f,
+                "a sliding window cannot have {segments} segments; use 1 to {}",
+                SlidingWindow::MAX_SEGMENTS
+            ),
+            Cause::SegmentsTooShort(rate, segments) => write!(
+                f,
+                "{segments} segments of {rate} would be shorter than 1 ns each; use fewer"
+            ),
+            Cause::LogTooLong(rate) => write!(
+                f,
+                "a sliding log counts up to {} permits, and {rate} is more; \
+                 a strict sliding window keeps the same bound at any limit",
+                SlidingLog::MAX_LIMIT
             ),
             Cause::ZeroBurst(rate) => write!(
                 f,

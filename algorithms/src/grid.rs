@@ -1,5 +1,7 @@
 //! Evenly spaced marks on the timeline: GCRA's ticks, a bucket's refills, a window's segments.
 
+use core::time::Duration;
+
 use crate::Nanos;
 
 /// Every grid counts exactly for at least this long: 50 years of 365.25 days.
@@ -47,6 +49,8 @@ pub(crate) struct Grid {
     /// stays below `1 / period`, the least by which an instant can fall short of a mark.
     whole: u64,
     fraction: [u64; 2],
+    /// How far into its period the grid was at the limiter's start.
+    offset: Nanos,
     /// Time stands still from here, so that marks never wrap.
     horizon: Nanos,
     /// Before this, an instant is its own place and mark. Zero unless marks are nanoseconds.
@@ -54,7 +58,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    /// Returns `None` if the grid would pass `max_mark` within [`MIN_UPTIME`].
+    /// Returns `None` if the grid would pass `max_mark` within [`MIN_UPTIME`] at some offset.
     pub(crate) fn new(spacing: Spacing, max_mark: u64) -> Option<Self> {
         let period = u128::from(spacing.period);
         let shifted = u128::from(spacing.marks % spacing.period) << 64;
@@ -62,13 +66,22 @@ impl Grid {
         let low = ((shifted % period) << 64).div_ceil(period);
         let horizon = spacing.instant(max_mark.checked_add(1)?) - 1;
         let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX).saturating_sub(NARROW);
-        (horizon >= MIN_UPTIME).then_some(Self {
+        (horizon.saturating_sub(spacing.period) >= MIN_UPTIME).then_some(Self {
             spacing,
             whole: spacing.marks / spacing.period,
             fraction: [high as u64, low as u64],
+            offset: 0,
             horizon,
             identity_until: if spacing.marks == spacing.period { horizon } else { 0 },
         })
+    }
+
+    /// The grid that at time zero has already run for `offset`.
+    pub(crate) fn with_offset(self, offset: Duration) -> Self {
+        let offset = (offset.as_nanos() % u128::from(self.spacing.period)) as Nanos;
+        let horizon = self.horizon + self.offset - offset;
+        // Marks that are nanoseconds fall alike at every offset.
+        if self.identity_until == 0 { Self { offset, horizon, ..self } } else { self }
     }
 
     /// Where `now` falls.
@@ -77,7 +90,7 @@ impl Grid {
         if now < self.identity_until {
             return Position { place: now, mark: now, mark_soon: now + NARROW };
         }
-        let place = now.min(self.horizon);
+        let place = now.min(self.horizon) + self.offset;
         Position { place, mark: self.mark(place), mark_soon: self.mark(place + NARROW) }
     }
 
@@ -89,7 +102,8 @@ impl Grid {
 
     /// The first instant on the limiter's timeline at which `mark` has been reached.
     pub(crate) fn reaches(&self, mark: u64) -> Nanos {
-        Nanos::try_from(self.spacing.instant(mark)).unwrap_or(Nanos::MAX)
+        let instant = self.spacing.instant(mark).saturating_sub(self.offset.into());
+        Nanos::try_from(instant).unwrap_or(Nanos::MAX)
     }
 }
 
@@ -118,8 +132,9 @@ mod tests {
             mark in any_magnitude(),
         ) {
             let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX - 1) else {
-                let in_fifty_years = u128::from(MIN_UPTIME + NARROW) * u128::from(marks) / u128::from(period);
-                prop_assert!(in_fifty_years >= u64::MAX.into());
+                let end = u128::from(MIN_UPTIME + NARROW) + u128::from(period);
+                let last_mark = end.saturating_mul(marks.into()) / u128::from(period);
+                prop_assert!(end.max(last_mark) >= u64::MAX.into());
                 return Ok(());
             };
             let boundary = grid.reaches(mark);

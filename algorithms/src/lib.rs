@@ -4,30 +4,37 @@
 //! clocks. Use this one alone to keep the state somewhere else.
 //!
 //! ```
-//! use ratecore_algorithms::{Algorithm, FRESH, Gcra};
+//! use ratecore_algorithms::{Algorithm, FRESH, History, Lot, SlidingLog};
 //!
-//! let gcra = Gcra::new("10/s".parse()?, 2)?;
-//! let first = gcra.step(FRESH, 0, 2);
-//! assert!(first.decision.is_allowed());
+//! let log = SlidingLog::new("2/s".parse()?)?;
+//! let (mut word, mut history) = (FRESH, History::new([Lot::default(); 2]));
+//! assert!(log.consult(word, &history, 0, 2).decision.is_allowed());
+//! word = log.charge(word, &mut history, 0, 2);
 //!
-//! let second = gcra.step(first.word, 0, 1);
-//! assert_eq!(second.decision.retry_after().map(|wait| wait.as_millis()), Some(100));
+//! let later = log.consult(word, &history, 900_000_000, 1).decision;
+//! assert_eq!(later.retry_after().map(|wait| wait.as_millis()), Some(100));
 //! # Ok::<(), ratecore_algorithms::ConfigError>(())
 //! ```
 
 #![no_std]
 #![forbid(unsafe_code)]
+// The sealed trait mentions the engines, so they are `pub` in private modules.
+#![allow(unreachable_pub)]
 
 mod algorithm;
 mod bucket;
 mod decision;
 mod error;
 mod grid;
+mod history;
+mod ledger;
+mod packed;
 mod quotas;
 mod rate;
 
 pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Step};
 pub use decision::{Decision, Denial};
 pub use error::ConfigError;
-pub use quotas::Gcra;
+pub use history::{History, Lot, Storage};
+pub use quotas::{AnyAlgorithm, FixedWindow, Gcra, SlidingLog, SlidingWindow, TokenBucket};
 pub use rate::Rate;

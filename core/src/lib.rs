@@ -30,6 +30,8 @@ mod key;
 #[cfg(feature = "alloc")]
 mod limiter;
 #[cfg(feature = "alloc")]
+mod lots;
+#[cfg(feature = "alloc")]
 mod options;
 #[cfg(feature = "alloc")]
 #[allow(unsafe_code)]
@@ -40,7 +42,10 @@ mod table;
 mod unkeyed;
 mod update;
 
-pub use ratecore_algorithms::{Algorithm, ConfigError, Decision, Denial, Gcra, Nanos, Rate};
+pub use ratecore_algorithms::{
+    Algorithm, AnyAlgorithm, ConfigError, Decision, Denial, FixedWindow, Gcra, Nanos, Rate,
+    SlidingLog, SlidingWindow, TokenBucket,
+};
 
 pub use crate::clock::{CallerTime, Clock, ManualClock, SystemClock, TimeSource};
 pub use crate::unkeyed::UnkeyedLimiter;

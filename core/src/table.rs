@@ -2,13 +2,19 @@
 //!
 //! - [`shard`] is the layout of a shard and how it is read without a lock.
 //! - [`writer`] changes one under its lock.
-//! - [`growth`] finds room for a new key.
+//! - [`locked`] decides what the lock-free path cannot.
+//! - [`growth`] finds room for a new key or a longer history.
 
 mod budget;
 mod growth;
 mod hashing;
+mod locked;
 mod shard;
 mod writer;
+
+use alloc::vec;
+
+use ratecore_algorithms::History;
 
 use self::budget::Budget;
 use self::hashing::Secrets;
@@ -16,10 +22,11 @@ use self::shard::{CELLS, Head, Shard};
 use self::writer::Writer;
 use crate::clock::Time;
 use crate::key::{DigestKey, WIDTHS};
+use crate::lots::Lots;
 use crate::raw::Directory;
+use crate::sync::AtomicU64;
 use crate::update::{self, Doubt};
-use crate::{Algorithm, Decision, Nanos, Options};
-use core::time::Duration;
+use crate::{Algorithm, Decision, Options};
 
 /// What a keyed limiter holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +45,8 @@ pub(crate) struct Table<A> {
     secrets: Secrets,
     directories: [Directory<Head>; WIDTHS.len()],
     budget: Budget,
+    /// Which shards to search next for idle histories.
+    reclaim_cursor: AtomicU64,
 }
 
 /// Where a key of this many words is in [`WIDTHS`].
@@ -50,10 +59,17 @@ impl<A: Algorithm> Table<A> {
     pub(crate) fn new(algorithm: A, options: &Options) -> Self {
         // Each directory starts with a shard that has overflow cells but no slots, so that an
         // unused width costs little and a key has somewhere to go even if nothing can be allocated.
-        let directories = WIDTHS.map(|_| Directory::new(Head::default(), CELLS));
-        let fixed = WIDTHS.len() * Directory::<Head>::size(CELLS);
-        let budget = Budget::new(options.budget, fixed);
-        Self { algorithm, secrets: Secrets::new(&options.seed), directories, budget }
+        let cells = if algorithm.max_lots() == 0 { 0 } else { CELLS };
+        let directories = WIDTHS
+            .map(|_| Directory::new(Head::new(vec![History::default(); cells].into()), CELLS));
+        let each = Directory::<Head>::size(CELLS) + cells * size_of::<History<Lots>>();
+        Self {
+            algorithm,
+            secrets: Secrets::new(&options.seed),
+            directories,
+            budget: Budget::new(options.budget, WIDTHS.len() * each),
+            reclaim_cursor: AtomicU64::new(0),
+        }
     }
 
     pub(crate) fn algorithm(&self) -> &A {
@@ -78,12 +94,11 @@ impl<A: Algorithm> Table<A> {
         time: impl Time,
     ) -> Decision {
         let hash = self.secrets.hash(&key);
-        let doubt = match self.shard(WIDTH, hash).look(&key, hash) {
-            Some(seen) => match update::attempt(seen, &self.algorithm, cost, time) {
-                Ok(decision) => return decision,
-                Err(doubt) => Some(doubt),
-            },
-            None => None,
+        let seen =
+            if self.algorithm.can_step() { self.shard(WIDTH, hash).look(&key, hash) } else { None };
+        let doubt = match update::attempt(seen, &self.algorithm, cost, time) {
+            Ok(decision) => return decision,
+            Err(doubt) => doubt,
         };
         // The copy keeps the key in registers on the path above.
         self.check_slowly(doubt, &{ key }, hash, cost, time)
@@ -93,70 +108,15 @@ impl<A: Algorithm> Table<A> {
     #[inline(never)]
     fn check_slowly<const WIDTH: usize>(
         &self,
-        mut doubt: Option<Doubt>,
+        doubt: Doubt,
         key: &[u64; WIDTH],
         hash: u64,
         cost: u64,
         time: impl Time,
     ) -> Decision {
-        loop {
-            let look = || self.shard(WIDTH, hash).look(key, hash);
-            let settle = |doubt| update::settle(doubt, look, &self.algorithm, cost, time);
-            if let Some(decision) = doubt.take().and_then(settle) {
-                return decision;
-            }
-            // Unlocking will wait for a new slot's cache line, so send for it first.
-            self.shard(WIDTH, hash).prefetch_vacancy(hash);
-            let writer = self.lock(WIDTH, hash);
-            if writer.shard.find(key, hash).is_some() {
-                doubt = Some(Doubt::Narrow);
-            } else if let Some(decision) = self.check_newcomer(writer, key, hash, cost, time) {
-                return decision;
-            }
-        }
-    }
-
-    /// Decides for a key that has no slot. Returns `None` after making room, since the key may
-    /// then belong to another shard.
-    #[inline(always)]
-    fn check_newcomer(
-        &self,
-        mut writer: Writer<'_>,
-        key: &[u64],
-        hash: u64,
-        cost: u64,
-        time: impl Time,
-    ) -> Option<Decision> {
-        // The key may have spent on its overflow cell while there was no room, so it starts there.
-        let inherited = writer.cell(hash);
-        let mut now = time.quick();
-        let mut step = self.algorithm.step(inherited, now, cost);
-        if now < writer.books.forgotten_until || step.is_narrow {
-            now = time.ordered();
-            step = self.algorithm.step(inherited, now, cost);
-        }
-        let mut overflow = inherited > self.algorithm.idle_ceiling(now);
-        if step.word != inherited {
-            if now < writer.books.forgotten_until {
-                return Some(self.too_early(writer.books.forgotten_until - now));
-            } else if writer.has_room() {
-                writer.insert(key, hash, step.word);
-            } else if self.make_room(&mut writer, hash, now) {
-                return None;
-            } else {
-                writer.set_cell(hash, step.word);
-                overflow = true;
-            }
-        }
-        writer.books.overflow_decisions += u64::from(overflow);
-        Some(step.decision.with_overflow(overflow))
-    }
-
-    /// The answer to a call from a time when a key that has since been dropped was still busy.
-    #[cold]
-    fn too_early(&self, by: Nanos) -> Decision {
-        let wait = Duration::from_nanos(by);
-        Decision::new(self.algorithm.limit(), 0, wait).denied(Some(wait))
+        let look = || self.shard(WIDTH, hash).look(key, hash);
+        update::settle(doubt, look, &self.algorithm, cost, time)
+            .unwrap_or_else(|| self.check_locked(key, hash, cost, time))
     }
 
     /// Locks the shard that owns `hash`.

@@ -3,14 +3,17 @@
 use core::fmt;
 use core::time::Duration;
 
-use ratecore_algorithms::FRESH;
+use ratecore_algorithms::{FRESH, History};
 
 use crate::clock::{Time, Timeline, nanos};
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicU64, Mutex, Relaxed};
 use crate::update::{self, Doubt, Seen};
 use crate::{Algorithm, CallerTime, Clock, Decision, SystemClock, TimeSource};
 
-/// One limit for all callers. Its state is one atomic word, and it needs no allocator.
+/// One limit for all callers. Checking it is one compare-and-swap on one word.
+///
+/// It needs no allocator, except for a [`SlidingLog`](crate::SlidingLog) or
+/// [`AnyAlgorithm`](crate::AnyAlgorithm), which do not compile without the `alloc` feature.
 ///
 /// ```
 /// use ratecore::{Gcra, UnkeyedLimiter};
@@ -20,8 +23,12 @@ use crate::{Algorithm, CallerTime, Clock, Decision, SystemClock, TimeSource};
 /// assert!(!limiter.check_n(2).is_allowed());
 /// # Ok::<(), ratecore::ConfigError>(())
 /// ```
-pub struct UnkeyedLimiter<A, C = SystemClock> {
+pub struct UnkeyedLimiter<A: Algorithm, C = SystemClock> {
     word: AtomicU64,
+    #[cfg(feature = "alloc")]
+    history: Mutex<History<crate::lots::Lots>>,
+    #[cfg(not(feature = "alloc"))]
+    history: Mutex<History<A::Inline>>,
     algorithm: A,
     timeline: Timeline<C>,
 }
@@ -37,7 +44,9 @@ impl<A: Algorithm> UnkeyedLimiter<A> {
 impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
     /// A limiter on any [`Clock`], or on [`CallerTime`].
     pub fn with_clock(algorithm: A, clock: C) -> Self {
-        Self { word: AtomicU64::new(FRESH), algorithm, timeline: Timeline::start(clock) }
+        const { assert!(cfg!(feature = "alloc") || A::FITS_INLINE, "this algorithm needs `alloc`") };
+        let (word, history) = (AtomicU64::new(FRESH), Mutex::new(History::default()));
+        Self { word, history, algorithm, timeline: Timeline::start(clock) }
     }
 
     #[inline(always)]
@@ -47,13 +56,31 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
 
     #[inline(always)]
     fn spend(&self, cost: u64, time: impl Time) -> Decision {
-        update::attempt(self.look(), &self.algorithm, cost, time)
-            .unwrap_or_else(|doubt| self.settle(doubt, cost, time))
+        let seen = self.algorithm.can_step().then(|| self.look());
+        update::attempt(seen, &self.algorithm, cost, time)
+            .unwrap_or_else(|doubt| self.spend_slowly(doubt, cost, time))
     }
 
     #[cold]
-    fn settle(&self, doubt: Doubt, cost: u64, time: impl Time) -> Decision {
-        update::settle(doubt, || Some(self.look()), &self.algorithm, cost, time).unwrap()
+    fn spend_slowly(&self, doubt: Doubt, cost: u64, time: impl Time) -> Decision {
+        let algorithm = &self.algorithm;
+        if let Some(decision) = update::settle(doubt, || Some(self.look()), algorithm, cost, time) {
+            return decision;
+        }
+        let history = &mut *self.history.lock();
+        loop {
+            let seen = self.look();
+            let (decision, now) = update::consult(seen.word, history, algorithm, cost, time, 0);
+            let spends = cost != 0 && decision.is_allowed();
+            #[cfg(feature = "alloc")]
+            if spends && let Some(lots) = crate::lots::wanted(algorithm, seen.word, history, now) {
+                // Without the room, the history blurs and the decision says so.
+                crate::lots::resize(history, lots);
+            }
+            if !spends || seen.rewrite(|word| algorithm.charge(word, history, now, cost)) {
+                return decision.with_overflow(history.is_blurred());
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Shares a table's memory between its key widths.
+//! Shares a table's memory between its key widths and its histories.
 //!
 //! Shards are never freed, so one width must not be able to take everything. Each account has a
 //! small share of its own, and may draw seven eighths of what the others have left of the rest.
@@ -6,7 +6,9 @@
 use crate::key::WIDTHS;
 use crate::sync::Mutex;
 
-const ACCOUNTS: usize = WIDTHS.len() + 1;
+/// The account after those of the widths.
+pub(super) const HISTORIES: usize = WIDTHS.len();
+const ACCOUNTS: usize = HISTORIES + 1;
 
 pub(super) struct Budget {
     fixed: usize,
@@ -45,7 +47,7 @@ impl Budget {
         (drawn(total) <= (self.pool - by_others) / 8 * 7).then(|| spent[account] = total)
     }
 
-    fn release(&self, account: usize, bytes: usize) {
+    pub(super) fn release(&self, account: usize, bytes: usize) {
         self.spent.lock()[account] -= bytes;
     }
 

@@ -1,21 +1,27 @@
-//! Finding room in a full shard: sweep its idle keys, or else split it.
+//! Finding room: a full shard sweeps its idle keys or else splits, and a full history grows.
 
-use super::shard::{Head, MAX_KEYS, SLOTS, Shard, offset};
+use ratecore_algorithms::{FRESH, History};
+
+use super::budget::HISTORIES;
+use super::shard::{CELLS, Head, MAX_KEYS, SLOTS, Shard, offset};
 use super::writer::Writer;
 use super::{Table, class_of};
+use crate::key::WIDTHS;
+use crate::lots::{self, Lots};
 use crate::raw::Block;
-use crate::sync::AtomicU64;
+use crate::sync::{AtomicU64, Relaxed};
 use crate::{Algorithm, Nanos};
 
 /// With fewer idle keys than this a shard would soon be full again, so it splits if it can.
 const PLENTY: usize = MAX_KEYS.div_ceil(4);
-/// With fewer than this a sweep costs too much for each slot that it frees.
-const ENOUGH: usize = MAX_KEYS.div_ceil(8);
 
 /// Under a generous quota keys go idle between their calls. A table of less than 2^this shards
 /// keeps them for [`GRACE`], so that regular callers stay on the lock-free path.
 const SMALL_DEPTH: u32 = if cfg!(ratecore_loom) { 0 } else { 7 };
 const GRACE: Nanos = 1_000_000_000;
+
+/// Shards of each width that one check may sweep for the sake of a history.
+const RECLAIM_BATCH: u64 = 8;
 
 /// The hash bits above these pick the slot and the tag.
 const MAX_DEPTH: u32 = 32;
@@ -33,7 +39,8 @@ impl<A: Algorithm> Table<A> {
 
     #[inline(never)]
     fn sweep_or_split(&self, writer: &mut Writer<'_>, hash: u64, now: Nanos) -> bool {
-        let mut states = writer.states();
+        let mut buffer = [FRESH; MAX_KEYS];
+        let states = writer.states(&mut buffer);
         let grace = if writer.books.depth < SMALL_DEPTH { GRACE } else { 0 };
         let long_idle = self.algorithm.idle_ceiling(now.saturating_sub(grace));
         if states.iter().filter(|&&state| state <= long_idle).count() >= PLENTY {
@@ -43,14 +50,19 @@ impl<A: Algorithm> Table<A> {
         if self.split(writer, hash, long_idle).is_some() {
             return true;
         }
-        let (_, &mut last_needed, _) = states.select_nth_unstable(ENOUGH - 1);
+        self.sweep(writer, states, now).map_err(|when| writer.books.next_sweep = when).is_ok()
+    }
+
+    /// Drops the idle keys if they are an eighth of `states`. With fewer, a sweep costs too much
+    /// for what it frees, and the error is the time when there may be enough.
+    fn sweep(&self, writer: &mut Writer<'_>, states: &mut [u64], now: Nanos) -> Result<(), Nanos> {
+        let (_, &mut last_needed, _) = states.select_nth_unstable(states.len().div_ceil(8) - 1);
         let idle = self.algorithm.idle_ceiling(now);
         if last_needed > idle {
-            writer.books.next_sweep = self.algorithm.idle_at(last_needed);
-            return false;
+            return Err(self.algorithm.idle_at(last_needed));
         }
         self.rebuild(writer, idle, None);
-        true
+        Ok(())
     }
 
     fn rebuild(
@@ -60,8 +72,37 @@ impl<A: Algorithm> Table<A> {
         sibling: Option<&mut Writer<'_>>,
     ) {
         let dropped = writer.rebuild(&self.secrets, idle_ceiling, sibling);
-        let books = &mut writer.books;
-        books.forgotten_until = books.forgotten_until.max(self.algorithm.idle_at(dropped));
+        let busy_until = self.algorithm.idle_at(dropped.largest_word);
+        writer.books.forgotten_until = writer.books.forgotten_until.max(busy_until);
+        if dropped.history_bytes != 0 {
+            self.budget.release(HISTORIES, dropped.history_bytes);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn grow_history(&self, history: &mut History<Lots>, capacity: usize) -> Option<()> {
+        let old_bytes = lots::heap_bytes(history.capacity());
+        self.budget
+            .pay(HISTORIES, lots::heap_bytes(capacity), || lots::resize(history, capacity))?;
+        self.budget.release(HISTORIES, old_bytes);
+        Some(())
+    }
+
+    /// Sweeps the next few shards, full or not, for the histories that their idle keys hold.
+    #[cold]
+    pub(super) fn reclaim_histories(&self, now: Nanos) {
+        let first = self.reclaim_cursor.fetch_add(RECLAIM_BATCH, Relaxed);
+        for width in WIDTHS.into_iter().filter(|&width| self.shard(width, 0).has_slots()) {
+            for hash in (0..RECLAIM_BATCH).map(|next| first.wrapping_add(next)) {
+                let mut writer = self.lock(width, hash);
+                if writer.books.keys != 0 && now >= writer.books.next_reclaim {
+                    let mut buffer = [FRESH; MAX_KEYS];
+                    let states = writer.states(&mut buffer);
+                    writer.books.next_reclaim =
+                        self.sweep(&mut writer, states, now).err().unwrap_or(now);
+                }
+            }
+        }
     }
 
     fn split(&self, writer: &mut Writer<'_>, hash: u64, idle_ceiling: u64) -> Option<()> {
@@ -100,8 +141,10 @@ impl<A: Algorithm> Table<A> {
 
     fn allocate(&self, width: usize) -> Option<Block<Head>> {
         let words = offset(SLOTS, width);
-        self.budget.pay(class_of(width), Block::<Head>::size(words), || {
-            Block::new(Head::default(), words, |_| AtomicU64::new(0))
+        let histories = if self.algorithm.max_lots() == 0 { 0 } else { CELLS + SLOTS };
+        let bytes = Block::<Head>::size(words) + histories * size_of::<History<Lots>>();
+        self.budget.pay(class_of(width), bytes, || {
+            Block::new(Head::new(lots::try_defaults(histories)?), words, |_| AtomicU64::new(0))
         })
     }
 }

@@ -14,7 +14,7 @@
 
 use core::ptr;
 
-use super::writer::Books;
+use super::writer::{Books, Histories};
 use crate::raw::{self, Parts};
 use crate::sync::{Acquire, AtomicU64, Mutex, Relaxed};
 use crate::update::Seen;
@@ -41,12 +41,12 @@ pub(super) struct Head {
     pub(super) books: Mutex<Books>,
 }
 
-impl Default for Head {
-    fn default() -> Self {
+impl Head {
+    pub(super) fn new(histories: Histories) -> Self {
         Self {
             generation: AtomicU64::new(0),
             tags: core::array::from_fn(|_| AtomicU64::new(0)),
-            books: Mutex::new(Books::default()),
+            books: Mutex::new(Books::new(histories)),
         }
     }
 }

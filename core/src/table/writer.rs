@@ -3,16 +3,21 @@
 //! Readers go on meanwhile. Every store to a tag, key or state is a Release, and pairs with the
 //! Acquire loads in [`Shard::look`].
 
-use ratecore_algorithms::FRESH;
+use alloc::boxed::Box;
+use core::mem;
+
+use ratecore_algorithms::{FRESH, History};
 
 use super::hashing::Secrets;
 use super::shard::{CELLS, LANES, MAX_KEYS, REBUILDING, SLOTS, Shard, SlotList, home, tag};
 use crate::Nanos;
 use crate::key::MAX_WIDTH;
+use crate::lots::{self, Lots};
 use crate::sync::{MutexGuard, Relaxed, Release};
+use crate::update::{FROZEN, Seen};
 
-/// No state has this value, so swapping it in fails every swap that is under way.
-const FROZEN: u64 = u64::MAX;
+/// One for each overflow cell and then each slot, or none if the algorithm keeps no history.
+pub(super) type Histories = Box<[History<Lots>]>;
 
 /// What only the lock's holder needs to know of a shard.
 #[derive(Default)]
@@ -28,6 +33,21 @@ pub(super) struct Books {
     /// Some key that has been dropped was busy until then.
     pub(super) forgotten_until: Nanos,
     pub(super) overflow_decisions: u64,
+    /// A shard is not worth searching for idle histories before this.
+    pub(super) next_reclaim: Nanos,
+    histories: Histories,
+}
+
+impl Books {
+    pub(super) fn new(histories: Histories) -> Self {
+        Self { histories, ..Self::default() }
+    }
+}
+
+/// What a rebuild dropped.
+pub(super) struct Dropped {
+    pub(super) largest_word: u64,
+    pub(super) history_bytes: usize,
 }
 
 pub(super) struct Writer<'a> {
@@ -46,20 +66,37 @@ impl<'a> Writer<'a> {
         self.books.keys < MAX_KEYS && self.shard.has_slots()
     }
 
-    /// The state of the overflow cell for `hash`. Cells are used only under the lock.
-    #[inline]
-    pub(super) fn cell(&self, hash: u64) -> u64 {
-        if self.books.has_overflowed {
-            self.shard.words[home(hash) % CELLS].load(Relaxed)
-        } else {
-            FRESH
+    #[inline(always)]
+    pub(super) fn look(&self, index: usize) -> Seen<'a> {
+        let (cell, mask) = (self.shard.slot(index).0, self.generation());
+        Seen { cell, mask, word: cell.load(Relaxed) ^ mask }
+    }
+
+    #[inline(always)]
+    pub(super) fn history(&mut self, index: usize) -> Option<&mut History<Lots>> {
+        self.books.histories.get_mut(CELLS + index)
+    }
+
+    /// The state of the overflow cell for `hash`. Cells are used only under the lock, and their
+    /// histories never grow, so copying one allocates nothing.
+    #[inline(always)]
+    pub(super) fn cell(&self, hash: u64) -> (u64, History<Lots>) {
+        if !self.books.has_overflowed {
+            return (FRESH, History::default());
         }
+        let cell = home(hash) % CELLS;
+        let history = self.books.histories.get(cell).cloned().unwrap_or_default();
+        (self.shard.words[cell].load(Relaxed), history)
     }
 
     #[inline]
-    pub(super) fn set_cell(&mut self, hash: u64, word: u64) {
+    pub(super) fn set_cell(&mut self, hash: u64, word: u64, history: History<Lots>) {
+        let cell = home(hash) % CELLS;
         self.books.has_overflowed = true;
-        self.shard.words[home(hash) % CELLS].store(word, Relaxed);
+        self.shard.words[cell].store(word, Relaxed);
+        if let Some(stored) = self.books.histories.get_mut(cell) {
+            *stored = history;
+        }
     }
 
     /// Takes on what `parent` remembers of keys that have no slot.
@@ -70,19 +107,23 @@ impl<'a> Writer<'a> {
         for (cell, source) in self.shard.words.iter().zip(&parent.shard.words[..CELLS]) {
             cell.store(source.load(Relaxed), Relaxed);
         }
+        for (cell, source) in
+            self.books.histories.iter_mut().zip(&parent.books.histories).take(CELLS)
+        {
+            cell.clone_from(source);
+        }
     }
 
-    /// The states of a full shard, as they were a moment ago.
-    pub(super) fn states(&self) -> [u64; MAX_KEYS] {
-        let (mut states, mask) = ([FRESH; MAX_KEYS], self.generation());
-        for (state, index) in states.iter_mut().zip(self.shard.occupied().iter()) {
-            *state = self.shard.slot(index).0.load(Relaxed) ^ mask;
+    /// Every key's state, as it was a moment ago.
+    pub(super) fn states<'b>(&self, buffer: &'b mut [u64; MAX_KEYS]) -> &'b mut [u64] {
+        for (state, index) in buffer.iter_mut().zip(self.shard.occupied().iter()) {
+            *state = self.look(index).word;
         }
-        states
+        &mut buffer[..self.books.keys]
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, key: &[u64], hash: u64, word: u64) {
+    pub(super) fn insert(&mut self, key: &[u64], hash: u64, word: u64, history: History<Lots>) {
         let index = self.shard.vacancy(hash);
         let (state, stored) = self.shard.slot(index);
         for (stored, &word) in stored.iter().zip(key) {
@@ -91,16 +132,19 @@ impl<'a> Writer<'a> {
         state.store(word ^ self.generation(), Release);
         self.set_tag(index, tag(hash));
         self.books.keys += 1;
+        if let Some(stored) = self.history(index) {
+            *stored = history;
+        }
     }
 
-    /// Drops the keys whose states are at most `idle_ceiling`, and returns the largest such state.
+    /// Drops the keys whose states are at most `idle_ceiling`.
     /// With a `sibling`, moves there the keys whose hash has the bit at this shard's depth set.
     pub(super) fn rebuild(
         &mut self,
         secrets: &Secrets,
         idle_ceiling: u64,
         sibling: Option<&mut Writer<'_>>,
-    ) -> u64 {
+    ) -> Dropped {
         let shard = self.shard;
         let old = self.generation();
         self.books.rebuilds += 1;
@@ -126,20 +170,23 @@ impl<'a> Writer<'a> {
             away.push_if(is_live & stays & !shard.is_near_home(index, hash), index);
         }
         let word = |index| shard.slot(index).0.load(Relaxed) ^ new;
-        let largest_dropped = idle.iter().map(word).max().unwrap_or(FRESH);
-        for index in idle.iter() {
-            self.remove(index);
-        }
+        let dropped = Dropped {
+            largest_word: idle.iter().map(word).max().unwrap_or(FRESH),
+            history_bytes: idle
+                .iter()
+                .map(|index| lots::heap_bytes(self.remove(index).capacity()))
+                .sum(),
+        };
         if let Some(sibling) = sibling {
             for index in leaving.iter() {
-                sibling.insert(self.key(index, &mut key), hashes[index], word(index));
-                self.remove(index);
+                let history = self.remove(index);
+                sibling.insert(self.key(index, &mut key), hashes[index], word(index), history);
             }
         }
         self.reseat(&away, &mut hashes);
         // Release pairs with the first load in `Shard::look`, and publishes all of the above.
         shard.head.generation.store(new, Release);
-        largest_dropped
+        dropped
     }
 
     /// Moves each of these keys as near to home as the gaps now allow.
@@ -164,6 +211,9 @@ impl<'a> Writer<'a> {
 
     #[inline]
     fn exchange(&mut self, first: usize, second: usize) {
+        if !self.books.histories.is_empty() {
+            self.books.histories.swap(CELLS + first, CELLS + second);
+        }
         for (first, second) in
             self.shard.slot_words(first).iter().zip(self.shard.slot_words(second))
         {
@@ -187,9 +237,10 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn remove(&mut self, index: usize) {
+    fn remove(&mut self, index: usize) -> History<Lots> {
         self.set_tag(index, 0);
         self.books.keys -= 1;
+        self.history(index).map(mem::take).unwrap_or_default()
     }
 
     #[inline]

@@ -1,0 +1,85 @@
+//! A sliding window whose counters fit one word.
+//!
+//! ```text
+//! | expiry of the newest segment | sum of all segments | ... | sum of 2 newest | newest |
+//! ```
+//!
+//! The counters are running sums, so turning the window is one shift and spending is one add.
+
+use crate::decision::{Meter, Reading};
+use crate::grid::{Grid, Position, Spacing};
+use crate::{Decision, MAX_WORD, Nanos, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packed {
+    pub(crate) grid: Grid,
+    pub(crate) limit: u64,
+    /// The segments for which a permit counts.
+    span: u64,
+    counter_bits: u32,
+    /// The bits of all counters together.
+    shift: u32,
+    /// One in each counter.
+    ones: u64,
+}
+
+impl Packed {
+    /// Returns `None` if the counters leave too few bits for the segment's number.
+    pub(crate) fn new(spacing: Spacing, span: u32, limit: u64) -> Option<Self> {
+        let counter_bits = limit.max(1).ilog2() + 1;
+        let shift = span * counter_bits;
+        let grid =
+            Grid::new(spacing, MAX_WORD.checked_shr(shift)?.checked_sub(u64::from(span) + 1)?)?;
+        let ones = (0..span).map(|counter| 1 << (counter * counter_bits)).sum();
+        Some(Self { grid, limit, span: span.into(), counter_bits, shift, ones })
+    }
+
+    /// The expiry of permits spent at `mark`, and the counters once the window has turned to it.
+    /// The window never turns back.
+    #[inline(always)]
+    fn turn(&self, word: u64, mark: u64) -> (u64, u64) {
+        let newest = word >> self.shift;
+        let expiry = newest.max(mark + self.span);
+        let turns = (expiry - newest).min(self.span) as u32;
+        (expiry, word << (turns * self.counter_bits) & low_bits(self.shift))
+    }
+
+    /// From the newest segment's counter to the sum of all.
+    #[inline(always)]
+    fn sums(&self, counters: u64) -> impl Iterator<Item = u64> {
+        let bits = self.counter_bits;
+        (0..self.span as u32).map(move |counter| counters >> (counter * bits) & low_bits(bits))
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&self, word: u64, now: Nanos, cost: u64) -> Step {
+        let Position { place, mark, mark_soon } = self.grid.locate(now);
+        let (expiry, counters) = self.turn(word, mark);
+        let left = self.limit - (counters >> (self.shift - self.counter_bits));
+        let meter = Meter::whole(self.limit, self.grid.spacing);
+        if cost != 0 && cost <= left {
+            let reading = Reading { meter, place, left: left - cost, full_at: expiry };
+            let word = (expiry << self.shift | counters) + cost * self.ones;
+            return Step::new(word, Decision::allowed(reading));
+        }
+        let falls_to = |level| {
+            expiry - self.span + self.sums(counters).filter(|&sum| sum > level).count() as u64
+        };
+        let reading = Reading { meter, place, left, full_at: falls_to(0) };
+        Step::unspent(word, reading, cost, mark_soon, || falls_to(self.limit - cost))
+    }
+
+    #[inline]
+    pub(crate) fn idle_ceiling(&self, now: Nanos) -> u64 {
+        self.grid.locate(now).mark << self.shift | low_bits(self.shift)
+    }
+
+    pub(crate) fn idle_at(&self, word: u64) -> Nanos {
+        self.grid.reaches(word >> self.shift)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn low_bits(count: u32) -> u64 {
+    (1 << count) - 1
+}
