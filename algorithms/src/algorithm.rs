@@ -15,7 +15,7 @@ pub type Nanos = u64;
 pub const FRESH: u64 = 0;
 
 /// The largest state an algorithm produces. A store may use larger words as markers.
-pub const MAX_WORD: u64 = u64::MAX - (1 << 32);
+pub const MAX_WORD: u64 = u64::MAX - (1 << 30);
 
 /// A decision, and the state that it leaves behind.
 #[derive(Clone, Copy, Debug)]

@@ -20,6 +20,11 @@ pub(crate) struct Spacing {
 impl Spacing {
     pub(crate) const NANOSECOND: Self = Self { marks: 1, period: 1 };
 
+    /// Offsets that differ by this are alike. No offset matters to marks within a nanosecond.
+    fn cycle(self) -> Nanos {
+        if self.marks < self.period { self.period } else { 1 }
+    }
+
     /// The first whole nanosecond at or after `mark`.
     #[inline]
     pub(crate) fn instant(self, mark: u64) -> u128 {
@@ -66,7 +71,7 @@ impl Grid {
         let low = ((shifted % period) << 64).div_ceil(period);
         let horizon = spacing.instant(max_mark.checked_add(1)?) - 1;
         let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX).saturating_sub(NARROW);
-        (horizon.saturating_sub(spacing.period) >= MIN_UPTIME).then_some(Self {
+        (horizon.saturating_sub(spacing.cycle() - 1) >= MIN_UPTIME).then_some(Self {
             spacing,
             whole: spacing.marks / spacing.period,
             fraction: [high as u64, low as u64],
@@ -78,10 +83,8 @@ impl Grid {
 
     /// The grid that at time zero has already run for `offset`.
     pub(crate) fn with_offset(self, offset: Duration) -> Self {
-        let offset = (offset.as_nanos() % u128::from(self.spacing.period)) as Nanos;
-        let horizon = self.horizon + self.offset - offset;
-        // Marks that are nanoseconds fall alike at every offset.
-        if self.identity_until == 0 { Self { offset, horizon, ..self } } else { self }
+        let offset = (offset.as_nanos() % u128::from(self.spacing.cycle())) as Nanos;
+        Self { offset, horizon: self.horizon + self.offset - offset, ..self }
     }
 
     /// Where `now` falls.
