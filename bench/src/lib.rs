@@ -7,6 +7,7 @@ pub mod compare;
 pub mod contender;
 pub mod fixture;
 pub mod growth;
+pub mod picture;
 pub mod replay;
 pub mod trace;
 pub mod workload;

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ratecore_bench::{compare, replay};
+use ratecore_bench::{compare, picture, replay};
 
 /// Measures ratecore and replays traces through it.
 #[derive(Debug, Parser)]
 enum Command {
     /// Measure ratecore beside other limiters, and print a Markdown table.
     Compare(compare::Args),
+    /// Draw the same traffic through each algorithm, and print it as SVG.
+    Picture,
     /// Run a trace through a keyed limiter, on the trace's own time.
     Replay(replay::Args),
 }
@@ -17,6 +19,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Compare(args) => compare::run(&args),
+        Command::Picture => picture::run(),
         Command::Replay(args) => replay::run(&args),
     };
     match outcome {

@@ -1,15 +1,17 @@
 //! Runs a trace through the keyed limiter, on the trace's own time.
 
 mod decisions;
+mod quota;
 mod sample;
 mod summary;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use ratecore::{Algorithm, CallerTime, Decision, Gcra, Limiter, Rate};
+use anyhow::{Context, Result};
+use ratecore::{AnyAlgorithm, CallerTime, Decision, Limiter};
 
+use self::quota::QuotaFlags;
 use self::summary::Summary;
 use crate::trace::{self, Request};
 
@@ -19,43 +21,12 @@ pub struct Args {
     /// A CSV trace with the header `t_ns,key` or `t_ns,key,cost` [default: a generated sample]
     file: Option<PathBuf>,
 
-    /// The algorithm that decides
-    #[arg(long, value_enum, default_value_t = AlgorithmName::Gcra, ignore_case = true)]
-    algorithm: AlgorithmName,
-
-    /// The sustained rate for each key, such as 30/min. Required with a file
-    #[arg(long, allow_hyphen_values = true)]
-    rate: Option<Rate>,
-
-    /// The most that a key can spend at once. Required with a file
-    #[arg(long, allow_negative_numbers = true)]
-    burst: Option<u64>,
+    #[command(flatten)]
+    quota: QuotaFlags,
 
     /// Print every decision as CSV, in place of the summary
     #[arg(long)]
     decisions: bool,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum AlgorithmName {
-    /// Up to the burst at once, then evenly spaced at the rate
-    Gcra,
-}
-
-impl Args {
-    fn rate(&self) -> Result<Rate> {
-        match (self.rate, &self.file) {
-            (Some(rate), _) => Ok(rate),
-            (None, None) => Ok(sample::RATE.parse()?),
-            (None, Some(_)) => bail!("a trace file needs a rate, such as --rate 30/min"),
-        }
-    }
-
-    fn burst(&self) -> Result<u64> {
-        self.burst.or(self.file.is_none().then_some(sample::BURST)).context(
-            "a trace file needs a burst, the most that a key can spend at once, such as --burst 5",
-        )
-    }
 }
 
 /// Replays the trace and prints the result.
@@ -64,22 +35,13 @@ impl Args {
 ///
 /// If the quota is incomplete or invalid, the trace is bad, or the result cannot be written.
 pub fn run(args: &Args) -> Result<()> {
-    let rate = args.rate()?;
-    match args.algorithm {
-        AlgorithmName::Gcra => {
-            let burst = args.burst()?;
-            replay(args, Gcra::new(rate, burst)?, &format!("gcra at {rate}, burst {burst}"))
-        }
-    }
-}
-
-fn replay(args: &Args, algorithm: impl Algorithm, quota: &str) -> Result<()> {
+    let quota = if args.file.is_some() { args.quota } else { args.quota.with_sample_defaults() };
+    let limiter = TraceLimiter::with_clock(quota.build()?, CallerTime);
     let (source, requests) = match &args.file {
         Some(path) => (path.display().to_string(), trace::read(path)?),
         None => ("a generated sample".to_owned(), sample::requests()),
     };
     let heading = format!("Replaying {source} through {quota}\n");
-    let limiter = TraceLimiter::with_clock(algorithm, CallerTime);
 
     if args.decisions {
         if args.file.is_none() {
@@ -93,13 +55,13 @@ fn replay(args: &Args, algorithm: impl Algorithm, quota: &str) -> Result<()> {
     }
 }
 
-type TraceLimiter<A> = Limiter<String, A, CallerTime>;
+type TraceLimiter = Limiter<String, AnyAlgorithm, CallerTime>;
 
-fn decide(limiter: &TraceLimiter<impl Algorithm>, request: &Request) -> Decision {
+fn decide(limiter: &TraceLimiter, request: &Request) -> Decision {
     limiter.check_at(request.key.as_str(), request.cost, request.at)
 }
 
-fn overflow_warning(limiter: &TraceLimiter<impl Algorithm>) -> Option<String> {
+fn overflow_warning(limiter: &TraceLimiter) -> Option<String> {
     let count = limiter.stats().overflow_decisions;
     (count > 0).then(|| {
         format!(
@@ -121,7 +83,7 @@ fn print(mut stream: impl Write, text: impl AsRef<[u8]>) -> Result<()> {
 mod tests {
     use std::time::Duration;
 
-    use ratecore::Options;
+    use ratecore::{Gcra, Options};
 
     use super::*;
 
@@ -129,7 +91,7 @@ mod tests {
     fn overflow_decisions_are_reported_with_their_count() -> Result<()> {
         let options = Options::new().memory_budget(32 * 1024)?;
         let limiter =
-            TraceLimiter::with_options(Gcra::new("1/h".parse()?, 1)?, CallerTime, options);
+            TraceLimiter::with_options(Gcra::new("1/h".parse()?, 1)?.into(), CallerTime, options);
         assert_eq!(overflow_warning(&limiter), None);
 
         let overflowed = (0..10_000)

@@ -1,15 +1,11 @@
 //! Every decision of a replay, as CSV that is itself a trace.
 
 use anyhow::Result;
-use ratecore::Algorithm;
 
 use super::{TraceLimiter, decide};
 use crate::trace::Request;
 
-pub(super) fn to_csv(
-    limiter: &TraceLimiter<impl Algorithm>,
-    requests: &[Request],
-) -> Result<Vec<u8>> {
+pub(super) fn to_csv(limiter: &TraceLimiter, requests: &[Request]) -> Result<Vec<u8>> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(["t_ns", "key", "cost", "allowed", "remaining", "retry_after_ns"])?;
     for request in requests {

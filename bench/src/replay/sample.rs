@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use ratecore::Rate;
+
 use crate::trace::Request;
 
-pub(super) const RATE: &str = "30/min";
+pub(super) const RATE: Rate = Rate::per_minute(30);
 pub(super) const BURST: u64 = 5;
+pub(super) const SEGMENTS: u32 = 6;
 
 const LENGTH_MS: u64 = 10 * 60 * 1_000;
 

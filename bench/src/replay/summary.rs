@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use ratecore::{Algorithm, Stats};
+use ratecore::Stats;
 
 use super::{TraceLimiter, decide};
 use crate::trace::Request;
@@ -33,7 +33,7 @@ impl Tally {
 }
 
 impl<'a> Summary<'a> {
-    pub(super) fn measure(limiter: &TraceLimiter<impl Algorithm>, requests: &'a [Request]) -> Self {
+    pub(super) fn measure(limiter: &TraceLimiter, requests: &'a [Request]) -> Self {
         // Tallying costs more than deciding, so it waits until the clock has stopped.
         let start = Instant::now();
         let verdicts: Vec<_> =

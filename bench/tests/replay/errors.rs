@@ -2,7 +2,7 @@
 
 use std::process::Output;
 
-use crate::command::{replay_file, replay_text};
+use crate::command::{replay, replay_file, replay_text};
 
 const OPTIONS: &str = "--rate 1/s --burst 2 --decisions";
 
@@ -83,7 +83,32 @@ fn a_file_needs_a_whole_and_valid_quota() {
         ("--rate 5/month --burst 5", "months and years vary in length"),
         ("--rate -1/min --burst 5", "a number is negative"),
         ("--rate 30/min --burst 5 --algorithm guess", "possible values: gcra"),
+        ("--algorithm fixed-window", "fixed-window on a trace file needs a rate"),
+        ("--algorithm token-bucket --rate 30/min", "token-bucket on a trace file needs a burst"),
+        ("--algorithm sliding-window --rate 30/min", "needs a number of segments"),
+        ("--algorithm sliding-window --rate 30/min --segments 0", "cannot have 0 segments"),
+        ("--algorithm sliding-window --rate 30/min --segments 129", "cannot have 129 segments"),
+        ("--algorithm sliding-log --rate 100000/h", "a strict sliding window"),
     ] {
         assert_refused(replay_text("t_ns,key\n0,a\n", options), cause);
+    }
+}
+
+#[test]
+fn a_flag_of_another_algorithm_is_refused() {
+    let algorithms = ["gcra", "token-bucket", "sliding-window", "fixed-window", "sliding-log"];
+    for (flag, value, owners) in [
+        ("--burst", "5", "gcra or token-bucket"),
+        ("--smooth", "", "token-bucket"),
+        ("--segments", "4", "sliding-window"),
+        ("--strict", "", "sliding-window"),
+    ] {
+        for algorithm in algorithms.into_iter().filter(|algorithm| !owners.contains(algorithm)) {
+            let output = replay(&format!("--algorithm {algorithm} {flag} {value}")).output();
+            let cause = format!(
+                "{flag} does not apply to {algorithm}; drop it, or use --algorithm {owners}"
+            );
+            assert_refused(output.unwrap(), &cause);
+        }
     }
 }

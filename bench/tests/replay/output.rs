@@ -53,6 +53,31 @@ fn no_arguments_replay_the_sample_and_state_its_quota() {
 }
 
 #[test]
+fn every_algorithm_runs_on_the_sample() {
+    // The terms are the visitors, the scraper and the poller, and the batches.
+    for (options, quota, admitted) in [
+        ("token-bucket", "token-bucket at 30/min, burst 5", 10_000 + 2 * 50 + 50),
+        ("token-bucket --smooth", "token-bucket at 30/min, burst 5, smooth", 12_000 + 2 * 304 + 50),
+        ("sliding-window", "sliding-window at 30/min, segments 6", 12_000 + 2 * 300 + 200),
+        ("fixed-window", "fixed-window at 30/min", 12_000 + 2 * 300 + 200),
+        ("sliding-log", "sliding-log at 30/min", 12_000 + 2 * 300 + 200),
+    ] {
+        let summary = printed(replay(&format!("--algorithm {options}")).output().unwrap());
+        assert_contains(&summary, &format!("a generated sample through {quota}\n"));
+        assert_contains(&summary, &format!("admitted  {admitted}\n"));
+    }
+}
+
+#[test]
+fn a_strict_window_holds_permits_a_segment_longer() {
+    let window = "--algorithm sliding-window --rate 1/4s --segments 4 --decisions";
+    for (flag, wait) in [("", "4000000000"), ("--strict", "5000000000")] {
+        let decisions = printed(replay_text("t_ns,key\n0,a\n0,a\n", &format!("{window} {flag}")));
+        assert_eq!(decisions, format!("{HEADER}0,a,1,1,0,\n0,a,1,0,0,{wait}\n"));
+    }
+}
+
+#[test]
 fn the_sample_takes_another_quota() {
     let summary = printed(replay("--rate 100/s --burst 20").output().unwrap());
     assert_contains(&summary, "admitted  15200\ndenied    0\n");

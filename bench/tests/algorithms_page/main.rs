@@ -1,0 +1,4 @@
+//! `docs/algorithms.md` shows what the code does now.
+
+mod memory;
+mod picture;
