@@ -9,7 +9,7 @@ use std::{env, process};
 use anyhow::Result;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use ratecore_bench::growth::{Growth, Metric};
-use ratecore_bench::workload::{THREADS, Workload};
+use ratecore_bench::workload;
 
 /// `cargo test` runs each bench once, in a build too slow to load millions of keys.
 const MAX_KEYS: u32 = if cfg!(debug_assertions) { 10_000 } else { u32::MAX };
@@ -18,15 +18,15 @@ fn known_keys(criterion: &mut Criterion) {
     let recordings: Vec<_> = env::var_os("RATECORE_TRAFFIC")
         .map(|paths| env::split_paths(&paths).collect())
         .unwrap_or_default();
-    let mut workloads = or_exit(Workload::all(&recordings));
-    workloads.retain(|workload| workload.keys() <= MAX_KEYS);
+    let mut workloads = or_exit(workload::all(&recordings));
+    workloads.retain(|workload| workload.runs_under_criterion() && workload.keys() <= MAX_KEYS);
 
     for workload in workloads {
         // Built on first use, so that benches which are filtered out cost nothing.
         let fixture = LazyCell::new(|| workload.fixture());
         for contender in workload.contenders() {
             let mut runner = LazyCell::new(|| or_exit(fixture.load(contender)));
-            for threads in THREADS {
+            for &threads in workload.threads() {
                 criterion
                     .benchmark_group(workload.name(threads))
                     .sampling_mode(SamplingMode::Flat)

@@ -1,7 +1,8 @@
-//! The `compare` command: every contender on every workload, as one Markdown table.
+//! The `compare` command: every contender on every workload, as Markdown tables.
 //!
 //! Contenders take turns in short rounds, so that a busy spell on the machine falls on all of them.
 
+mod layout;
 mod row;
 mod table;
 
@@ -11,11 +12,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use self::row::{Figures, Row, Target};
+use self::layout::Layout;
+use self::row::{Figures, Row};
 use self::table::Table;
 use crate::contender::Contender;
 use crate::growth::{Growth, Metric};
-use crate::workload::{THREADS, Workload};
+use crate::workload::{self, Workload};
 
 /// Checks per thread in a round: milliseconds of work even at the floor's speed.
 const CALLS_PER_ROUND: usize = 750_000;
@@ -50,9 +52,9 @@ impl Args {
         self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
     }
 
-    fn thread_counts(&self, workload: &Workload) -> Vec<usize> {
+    fn thread_counts(&self, workload: &dyn Workload) -> Vec<usize> {
         let selected = |&threads: &usize| self.selects(&workload.name(threads));
-        THREADS.into_iter().filter(selected).collect()
+        workload.threads().iter().copied().filter(selected).collect()
     }
 
     fn included(&self, mut contenders: Vec<Contender>) -> Vec<Contender> {
@@ -67,45 +69,57 @@ impl Args {
 ///
 /// Fails if no row is selected, a trace is unreadable, or a contender decides wrongly.
 pub fn run(args: &Args) -> Result<()> {
-    let mut workloads = Workload::all(&args.traffic)?;
-    workloads.retain(|workload| !args.thread_counts(workload).is_empty());
+    let mut workloads = workload::all(&args.traffic)?;
+    workloads.retain(|workload| !args.thread_counts(&**workload).is_empty());
     let mut growths = Growth::all();
     growths.retain(|growth| args.selects(&growth.name()));
-
-    let mut names = Vec::new();
-    for workload in &workloads {
-        let thread_counts = args.thread_counts(workload).into_iter();
-        names.extend(thread_counts.map(|threads| workload.name(threads)));
-    }
-    names.extend(growths.iter().map(Growth::name));
     ensure!(
-        !names.is_empty(),
+        !(workloads.is_empty() && growths.is_empty()),
         "no row matches {:?}; `compare --list` shows their names",
         args.filters,
     );
-
-    let mut out = io::stdout().lock();
-    if args.list {
-        return Ok(writeln!(out, "{}", names.join("\n"))?);
-    }
-    if cfg!(debug_assertions) {
+    if cfg!(debug_assertions) && !args.list {
         eprintln!("warning: timings from a debug build mean nothing; pass --release to cargo");
     }
 
-    let mut table = Table::start(out, &names)?;
-    for workload in &workloads {
-        for row in measure_workload(workload, args)? {
-            table.push(row)?;
+    let mut out = io::stdout().lock();
+    let mut gap = "";
+    for layout in [&Layout::RIVALS, &Layout::BASELINE] {
+        let workloads = workloads.iter().map(Box::as_ref).filter(|row| layout.shows(row.target()));
+        let growths = growths.iter().filter(|row| layout.shows(row.target()));
+
+        let mut names = Vec::new();
+        for workload in workloads.clone() {
+            let thread_counts = args.thread_counts(workload).into_iter();
+            names.extend(thread_counts.map(|threads| workload.name(threads)));
         }
+        names.extend(growths.clone().map(Growth::name));
+        if names.is_empty() {
+            continue;
+        }
+        if args.list {
+            writeln!(out, "{}", names.join("\n"))?;
+            continue;
+        }
+
+        write!(out, "{gap}")?;
+        gap = "\n";
+        let mut table = Table::start(&mut out, layout, &names)?;
+        for workload in workloads {
+            for row in measure_workload(workload, args)? {
+                table.push(row)?;
+            }
+        }
+        for growth in growths {
+            table.push(measure_growth(growth, args)?)?;
+        }
+        table.finish(args.rounds.get())?;
     }
-    for growth in &growths {
-        table.push(measure_growth(growth, args)?)?;
-    }
-    Ok(table.finish(args.rounds.get())?)
+    Ok(())
 }
 
 /// One row per thread count. They share limiters, which can take longer to load than to time.
-fn measure_workload(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
+fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
     let thread_counts = args.thread_counts(workload);
     let contenders = args.included(workload.contenders());
     let fixture = workload.fixture();
@@ -115,7 +129,6 @@ fn measure_workload(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
         runners.push(fixture.load(contender).with_context(context)?);
     }
 
-    let target = if workload.is_keyed() { Target::KnownKey } else { Target::Floor };
     let mut rows = Vec::new();
     for threads in thread_counts {
         let name = workload.name(threads);
@@ -124,7 +137,7 @@ fn measure_workload(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
             Ok(elapsed.as_nanos() as f64 / CALLS_PER_ROUND as f64)
         })
         .with_context(|| name.clone())?;
-        rows.push(Row { name, unit: "ns", target, figures });
+        rows.push(Row { name, unit: "ns", target: workload.target(), figures });
     }
     Ok(rows)
 }
@@ -139,7 +152,7 @@ fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
     let contenders = args.included(growth.contenders());
     let figures = interleave(&contenders, rounds, summary, |side| growth.measure(contenders[side]))
         .with_context(|| growth.name())?;
-    Ok(Row { name: growth.name(), unit, target: Target::for_growth(growth), figures })
+    Ok(Row { name: growth.name(), unit, target: growth.target(), figures })
 }
 
 /// Reduces one or more samples, in ascending order, to a figure.

@@ -8,18 +8,22 @@ mod ratecore;
 use std::fmt;
 use std::hash::{Hash, RandomState};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
 use self::floor::Floor;
 use crate::quota::Quota;
+use crate::stream::StreamClock;
 
 /// One side of a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
     /// This project.
     Ratecore,
+    /// This project's plainest check: GCRA, at the same rate and burst.
+    Baseline,
     /// governor as shipped.
     Governor,
     /// governor with ahash in place of its default hasher.
@@ -31,9 +35,14 @@ pub enum Contender {
 }
 
 impl Contender {
+    /// The sides of a comparison with other limiters.
+    pub(crate) const WITH_RIVALS: [Self; 5] =
+        [Self::Ratecore, Self::Governor, Self::GovernorAhash, Self::RateNet, Self::Floor];
+
     pub(crate) fn keyed<K: Key>(self, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
         match self {
             Self::Ratecore => ratecore::keyed(setup),
+            Self::Baseline => ratecore::keyed(&setup.baseline()),
             Self::Governor => governor::keyed::<K, RandomState>(setup),
             Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
             Self::RateNet => rate_net::keyed(setup),
@@ -44,6 +53,7 @@ impl Contender {
     pub(crate) fn unkeyed(self, setup: &Setup) -> Result<Box<dyn Subject<()>>> {
         match self {
             Self::Ratecore => ratecore::unkeyed(setup),
+            Self::Baseline => ratecore::unkeyed(&setup.baseline()),
             Self::Governor => governor::unkeyed(setup),
             Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
             Self::RateNet => rate_net::unkeyed(setup),
@@ -59,7 +69,7 @@ impl fmt::Display for Contender {
 }
 
 /// What a contender is told about the run ahead. No table is sized in advance.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Setup {
     pub(crate) quota: Quota,
     /// How many keys it must be able to hold.
@@ -68,6 +78,18 @@ pub(crate) struct Setup {
     pub(crate) contended: bool,
     /// Whether the keys may need more memory than a default budget allows.
     pub(crate) unbounded_memory: bool,
+    /// The time to decide by, if not the real one. Only keyed ratecore and rate-net take it.
+    pub(crate) clock: Option<Arc<StreamClock>>,
+}
+
+impl Setup {
+    pub(crate) fn new(quota: Quota, keys: u32) -> Self {
+        Self { quota, keys, contended: false, unbounded_memory: false, clock: None }
+    }
+
+    fn baseline(&self) -> Self {
+        Self { quota: self.quota.baseline(), ..self.clone() }
+    }
 }
 
 /// A limiter under measurement.

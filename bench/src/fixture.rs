@@ -1,5 +1,7 @@
 //! Runs a workload: lays out its requests, loads a limiter with its keys, and times the checks.
 
+pub(crate) mod paced;
+
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,8 +26,8 @@ pub trait Fixture {
 
 /// A loaded limiter, and how far it has come through the requests.
 pub trait Runner {
-    /// Makes the next `calls` checks on each of `threads` threads, one of [`THREADS`], and returns
-    /// the time from their common start until the last is done.
+    /// Makes the next `calls` checks per thread on `threads` threads, one of [`THREADS`], and
+    /// returns the time from their common start until the last is done.
     ///
     /// # Errors
     ///
@@ -163,7 +165,7 @@ fn race<T: Sync>(inputs: &[T], work: impl Fn(&T) -> usize + Sync) -> (Duration, 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::quota::{Algorithm, Quota};
+    use crate::quota::Quota;
 
     #[test]
     fn laps_wrap_around() {
@@ -173,12 +175,7 @@ mod tests {
 
     #[test]
     fn a_wrong_admitted_count_fails_the_run() -> Result<()> {
-        let setup = Setup {
-            quota: Quota { burst: 10, ..Quota::slow(Algorithm::Gcra) },
-            keys: 1,
-            contended: true,
-            unbounded_memory: false,
-        };
+        let setup = Setup::new(Quota { burst: 10, ..Quota::SLOW }, 1);
         let fixture = Requests::boxed(setup, Contender::unkeyed, vec![()], 0, |_| vec![0]);
         let error = fixture.load(Contender::Ratecore)?.time(1, 20).unwrap_err();
         assert_eq!(error.to_string(), "admitted 9 of 20 requests instead of 20");

@@ -1,5 +1,6 @@
 //! What it costs to take in keys that the limiter has not seen: time, pauses and memory.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -7,12 +8,17 @@ use anyhow::{Result, ensure};
 use crate::contender::{Contender, Key, Setup, Subject};
 use crate::heap;
 use crate::keys::{KeyKind, with_generator};
-use crate::quota::{Algorithm, Quota};
+use crate::quota::Quota;
+use crate::workload::Target;
+use crate::workload::algorithms::{Case, ONE_WORD_WINDOW};
 
 /// The smallest table whose memory is measured.
 const FIRST_HEAP_SIZE: u32 = 100_000;
 /// Bytes per key swing twofold as a table doubles, so any few sizes would favour one side.
 const HEAP_SIZES: u32 = 200;
+const LAST_HEAP_SIZE: u32 = 5_000_000;
+/// Equal tables differ by less than this factor, since each splits by its own random seed.
+const SAME_HEAP: f64 = 1.005;
 
 /// What is observed while a limiter grows from empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +38,9 @@ pub struct Growth {
     pub metric: Metric,
     /// How many keys the limiter ends with.
     pub keys: u32,
-    pub(crate) kind: KeyKind,
-    algorithm: Algorithm,
+    kind: KeyKind,
+    /// The algorithm to set beside the baseline, or `None` to set GCRA beside its rivals.
+    case: Option<Case>,
 }
 
 impl Growth {
@@ -42,14 +49,18 @@ impl Growth {
         let plan: [(_, _, &[_]); 3] = [
             (Metric::NewKey, 1_000_000, &KeyKind::ALL),
             (Metric::Stall, 10_000_000, &[KeyKind::Integer]),
-            (Metric::Heap, 5_000_000, &KeyKind::ALL),
+            (Metric::Heap, LAST_HEAP_SIZE, &KeyKind::ALL),
         ];
         let mut workloads = Vec::new();
-        for algorithm in Algorithm::ALL {
-            for (metric, keys, kinds) in plan {
-                workloads.extend(kinds.iter().map(|&kind| Self { metric, keys, kind, algorithm }));
-            }
+        for (metric, keys, kinds) in plan {
+            workloads.extend(kinds.iter().map(|&kind| Self { metric, keys, kind, case: None }));
         }
+        workloads.push(Self {
+            metric: Metric::Heap,
+            keys: LAST_HEAP_SIZE,
+            kind: KeyKind::Integer,
+            case: Some(ONE_WORD_WINDOW),
+        });
         workloads
     }
 
@@ -60,16 +71,32 @@ impl Growth {
             Metric::Stall => "stall",
             Metric::Heap => "heap",
         };
-        format!("{}/{metric}/{}", self.algorithm, self.kind)
+        format!("{}/{metric}/{}", self.case.map_or("gcra", |case| case.name), self.kind)
     }
 
     /// The sides that run this workload. The longest workloads keep to those their targets name.
     pub fn contenders(&self) -> Vec<Contender> {
+        if self.case.is_some() {
+            return vec![Contender::Ratecore, Contender::Baseline];
+        }
         let mut contenders = vec![Contender::Ratecore, Contender::Governor];
         if self.metric == Metric::NewKey {
             contenders.extend([Contender::GovernorAhash, Contender::RateNet]);
         }
         contenders
+    }
+
+    /// What ratecore must reach.
+    pub fn target(&self) -> Target {
+        if self.case.is_some() {
+            return Target::Baseline { within: Some(SAME_HEAP), lead_over_rate_net: None };
+        }
+        match (self.metric, self.kind) {
+            (Metric::NewKey, _) => Target::Lead(1.5),
+            (Metric::Stall, _) => Target::Lead(50.0),
+            (Metric::Heap, KeyKind::LongString) => Target::Within(1.5),
+            (Metric::Heap, _) => Target::Within(1.1),
+        }
     }
 
     /// Grows one limiter and returns the figure that [`Metric`] describes.
@@ -85,10 +112,10 @@ impl Growth {
         let keys = self.keys;
         let empty_heap = heap::held_bytes();
         let limiter = contender.keyed(&Setup {
-            quota: Quota::slow(self.algorithm),
-            keys,
-            contended: false,
             unbounded_memory: self.metric == Metric::Heap,
+            // Under a real quota, keys stay live only while time stands still.
+            clock: self.case.map(|_| Arc::default()),
+            ..Setup::new(self.case.map_or(Quota::SLOW, |case| case.quota), keys)
         })?;
         let (figure, admitted) = match self.metric {
             Metric::NewKey => nanos_per_key(&*limiter, keys, key),

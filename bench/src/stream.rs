@@ -1,6 +1,10 @@
 //! The order in which keys arrive, as indices into a workload's key set.
 
+mod clock;
+
 use fastrand::Rng;
+
+pub(crate) use self::clock::StreamClock;
 
 /// Long enough that a branch predictor cannot learn a stream by heart.
 const UNLEARNABLE_LEN: u32 = 1 << 18;
@@ -18,6 +22,12 @@ pub(crate) fn uniform(keys: u32, rng: &mut Rng) -> Vec<u32> {
     let mut ids: Vec<u32> = (0..len_for(keys)).map(|n| n % keys).collect();
     rng.shuffle(&mut ids);
     ids
+}
+
+/// Every key once in each pass, in a new order each time. No key strays from the common pace by
+/// more than one request.
+pub(crate) fn steady(keys: u32, rng: &mut Rng) -> Vec<u32> {
+    recorded(&Vec::from_iter(0..keys), keys, rng)
 }
 
 /// Key `n` with a probability proportional to `1 / (n + 1)`.
@@ -65,6 +75,12 @@ mod tests {
     fn a_uniform_stream_covers_every_key_evenly() {
         let counts = histogram(&uniform(10_000, &mut Rng::with_seed(0)), 10_000);
         assert!(counts.iter().all(|count| (26..=27).contains(count)));
+    }
+
+    #[test]
+    fn a_steady_stream_has_every_key_once_in_each_pass() {
+        let ids = steady(1_000, &mut Rng::with_seed(0));
+        assert!(ids.chunks(1_000).all(|pass| histogram(pass, 1_000) == [1; 1_000]));
     }
 
     #[test]

@@ -1,55 +1,18 @@
-//! A measured row, and the target it is held to.
+//! A measured row, and whether it meets its target.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::contender::Contender;
-use crate::growth::{Growth, Metric};
-use crate::keys::KeyKind;
+use crate::workload::{LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR, Target};
 
 /// What the geometric mean of the lead over governor with ahash must reach.
 pub(super) const MEAN_LEAD_OVER_AHASH: f64 = 2.0;
-const LEAD_OVER_GOVERNOR: f64 = 2.0;
-const LEAD_OVER_AHASH: f64 = 1.5;
 /// A row that takes at most this multiple of the floor's time has met any target.
 const NEAR_FLOOR: f64 = 1.1;
 
 /// A figure for each contender that ran. Less is better.
 pub(super) type Figures = BTreeMap<Contender, f64>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Target {
-    /// Well ahead of governor with either hasher, or else near the floor.
-    KnownKey,
-    /// Near the floor.
-    Floor,
-    /// Governor's figure is at least this multiple of ratecore's.
-    Lead(f64),
-    /// Ratecore's figure is at most this multiple of governor's.
-    Within(f64),
-}
-
-impl Target {
-    pub(super) fn for_growth(growth: &Growth) -> Self {
-        match (growth.metric, growth.kind) {
-            (Metric::NewKey, _) => Self::Lead(1.5),
-            (Metric::Stall, _) => Self::Lead(50.0),
-            (Metric::Heap, KeyKind::LongString) => Self::Within(1.5),
-            (Metric::Heap, _) => Self::Within(1.1),
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::KnownKey => write!(f, "{LEAD_OVER_GOVERNOR}x, {LEAD_OVER_AHASH}x"),
-            Self::Floor => f.write_str("floor"),
-            Self::Lead(factor) => write!(f, "{factor}x"),
-            Self::Within(factor) => write!(f, "{:.2}x", factor.recip()),
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -102,6 +65,14 @@ impl Row {
             Target::Floor => near_floor.into(),
             Target::Lead(factor) => leads(Contender::Governor, factor).into(),
             Target::Within(factor) => leads(Contender::Governor, factor.recip()).into(),
+            Target::Baseline { within, lead_over_rate_net } => match (
+                within.map_or(Some(true), |factor| leads(Contender::Baseline, factor.recip())),
+                lead_over_rate_net.map_or(Some(true), |factor| leads(Contender::RateNet, factor)),
+            ) {
+                (Some(true), Some(true)) => Verdict::Met,
+                (Some(false), _) | (_, Some(false)) => Verdict::Missed,
+                _ => Verdict::Unknown,
+            },
             Target::KnownKey => match (
                 leads(Contender::Governor, LEAD_OVER_GOVERNOR),
                 leads(Contender::GovernorAhash, LEAD_OVER_AHASH),
@@ -118,7 +89,7 @@ impl Row {
 
 #[cfg(test)]
 mod tests {
-    use super::Contender::{Floor, Governor, GovernorAhash, Ratecore};
+    use super::Contender::{Baseline, Floor, Governor, GovernorAhash, RateNet, Ratecore};
     use super::Target::{KnownKey, Lead, Within};
     use super::Verdict::{AtFloor, Met, Missed, Unknown};
     use super::*;
@@ -152,6 +123,15 @@ mod tests {
     fn memory_may_exceed_governors_by_its_allowance() {
         assert_eq!(verdict(Within(1.1), &[(Governor, 9.1)]), Met);
         assert_eq!(verdict(Within(1.1), &[(Governor, 9.0)]), Missed);
+    }
+
+    #[test]
+    fn an_algorithm_must_keep_up_with_the_baseline_and_lead_rate_net() {
+        let target = Target::Baseline { within: Some(1.25), lead_over_rate_net: Some(3.0) };
+        assert_eq!(verdict(target, &[(Baseline, 8.0), (RateNet, 30.0)]), Met);
+        assert_eq!(verdict(target, &[(Baseline, 7.9), (RateNet, 30.0)]), Missed);
+        assert_eq!(verdict(target, &[(Baseline, 8.0), (RateNet, 29.9)]), Missed);
+        assert_eq!(verdict(target, &[(Baseline, 8.0)]), Unknown);
     }
 
     #[test]

@@ -2,45 +2,29 @@
 
 use std::io::{self, Write};
 
-use clap::ValueEnum;
-
-use super::row::{MEAN_LEAD_OVER_AHASH, Row, Target, Verdict};
+use super::layout::Layout;
+use super::row::{MEAN_LEAD_OVER_AHASH, Row, Verdict};
 use crate::contender::Contender;
+use crate::workload::Target;
 
-/// The contenders that get a ratio, with its heading.
-const PEERS: [(Contender, &str); 3] = [
-    (Contender::Governor, "vs governor"),
-    (Contender::GovernorAhash, "vs ahash"),
-    (Contender::RateNet, "vs rate-net"),
-];
 const MIN_COLUMN_WIDTH: usize = 5;
-
-const NOTES: &str = "\
-- A ratio is the peer's figure divided by ratecore's, so above 1 ratecore is ahead.
-- A target is the least ratio to governor, then to governor with ahash. \
-`floor` means within 10% of the floor, which meets any target.
-- The floor is one clock read and one successful CAS. \
-Threads share its word only when they are admitted on a single key.
-- `new` grows to 1 M keys. `stall` is the longest check while growing to 10 M, best of three. \
-`heap` is bytes requested from the allocator, averaged over sizes from 100,000 to 5 M keys.
-- Settings are the defaults, except that rate-net's key cap is raised where it could not hold \
-a row's keys, and ratecore's memory budget is lifted for `heap`.";
+const TARGET_WIDTH: usize = "1.25x, 1.5x".len();
 
 pub(super) struct Table<W> {
     out: W,
+    layout: &'static Layout,
     widths: Vec<usize>,
     rows: Vec<Row>,
 }
 
 impl<W: Write> Table<W> {
     /// Prints the heading, wide enough for the rows called `names`.
-    pub(super) fn start(out: W, names: &[String]) -> io::Result<Self> {
+    pub(super) fn start(out: W, layout: &'static Layout, names: &[String]) -> io::Result<Self> {
         let name_width = names.iter().map(String::len).max().unwrap_or(0);
         let mut headings = vec![format!("{:name_width$}", "row"), "unit".to_owned()];
-        headings.extend(Contender::value_variants().iter().map(Contender::to_string));
-        headings.extend(PEERS.map(|(_, heading)| heading.to_owned()));
-        let target_width = Target::KnownKey.to_string().len();
-        headings.extend([format!("{:>target_width$}", "target"), "met".to_owned()]);
+        headings.extend(layout.contenders.iter().map(Contender::to_string));
+        headings.extend(layout.ratios.iter().map(|ratio| ratio.heading.to_owned()));
+        headings.extend([format!("{:>TARGET_WIDTH$}", "target"), "met".to_owned()]);
 
         let width = |heading: &String| heading.len().max(MIN_COLUMN_WIDTH);
         let widths: Vec<_> = headings.iter().map(width).collect();
@@ -48,7 +32,7 @@ impl<W: Write> Table<W> {
         rules.extend(widths[1..].iter().map(|width| format!("{:->width$}", ":")));
 
         let rows = Vec::new();
-        let mut table = Self { out, widths, rows };
+        let mut table = Self { out, layout, widths, rows };
         table.line(&headings)?;
         table.line(&rules)?;
         Ok(table)
@@ -56,14 +40,15 @@ impl<W: Write> Table<W> {
 
     pub(super) fn push(&mut self, row: Row) -> io::Result<()> {
         let mut cells = vec![row.name.clone(), row.unit.to_owned()];
-        cells.extend(Contender::value_variants().iter().map(|contender| {
+        cells.extend(self.layout.contenders.iter().map(|contender| {
             let figure = row.figures.get(contender);
             figure.map_or_else(String::new, |figure| format!("{figure:.1}"))
         }));
-        cells.extend(PEERS.map(|(peer, _)| {
-            let lead = row.lead_over(peer);
-            lead.map_or_else(String::new, |lead| format!("{lead:.2}x"))
-        }));
+        cells.extend(
+            self.layout.ratios.iter().map(|ratio| {
+                ratio.of(&row).map_or_else(String::new, |ratio| format!("{ratio:.2}x"))
+            }),
+        );
         cells.extend([row.target.to_string(), row.verdict().to_string()]);
         self.rows.push(row);
         self.line(&cells)
@@ -81,16 +66,17 @@ impl<W: Write> Table<W> {
             self.out,
             "\nNotes:\n\n\
              - `ns` is per call on each thread: the median of {rounds} interleaved rounds.\n\
-             {NOTES}"
+             {}",
+            self.layout.notes,
         )
     }
 
     fn geometric_means(&mut self) -> io::Result<()> {
         let known_keys = |row: &&Row| row.target == Target::KnownKey;
         let rows: Vec<_> = self.rows.iter().filter(known_keys).collect();
-        let means = PEERS.into_iter().filter_map(|(peer, _)| {
-            let leads: Option<Vec<_>> = rows.iter().map(|row| row.lead_over(peer)).collect();
-            Some((peer, geometric_mean(&leads?)?))
+        let means = self.layout.ratios.iter().filter_map(|ratio| {
+            let leads: Option<Vec<_>> = rows.iter().map(|row| ratio.of(row)).collect();
+            Some((ratio.peer, geometric_mean(&leads?)?))
         });
         for (index, (peer, mean)) in means.enumerate() {
             if index == 0 {
@@ -127,7 +113,7 @@ mod tests {
     #[test]
     fn means_cover_known_keys_only() -> io::Result<()> {
         let mut out = Vec::new();
-        let mut table = Table::start(&mut out, &[])?;
+        let mut table = Table::start(&mut out, &Layout::RIVALS, &[])?;
         for (target, governor) in
             [(Target::KnownKey, 2.0), (Target::KnownKey, 8.0), (Target::Lead(50.0), 100.0)]
         {

@@ -9,7 +9,7 @@ use governor::state::keyed::DashMapStateStore;
 use governor::{DefaultDirectRateLimiter, RateLimiter};
 
 use super::{Key, Setup, Subject};
-use crate::quota::Quota;
+use crate::quota::{Algorithm, Quota};
 
 type Keyed<K, S> = RateLimiter<K, DashMapStateStore<K, S>, DefaultClock>;
 
@@ -32,6 +32,7 @@ fn translate(quota: &Quota) -> Result<governor::Quota> {
         .checked_div(quota.count)
         .and_then(governor::Quota::with_period)
         .zip(NonZeroU32::new(quota.burst))
+        .filter(|_| quota.algorithm == Algorithm::Gcra)
         .map(|(rate, burst)| rate.allow_burst(burst))
         .with_context(|| format!("governor cannot express {quota:?}"))
 }

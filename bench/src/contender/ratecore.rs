@@ -1,35 +1,89 @@
 //! ratecore, through its public API.
 
+use std::hint::black_box;
+use std::sync::Arc;
+
 use anyhow::Result;
-use ratecore::{Gcra, Limiter, Options, Rate, SystemClock, UnkeyedLimiter};
+use ratecore::{
+    Clock, FixedWindow, Gcra, Limiter, Nanos, Options, Rate, SlidingLog, SlidingWindow,
+    SystemClock, TokenBucket, UnkeyedLimiter,
+};
 
 use super::{Key, Setup, Subject};
 use crate::quota::{Algorithm, Quota};
+use crate::stream::StreamClock;
+
+/// Boxes what `$build` makes of the quota's algorithm, which has a type of its own in each arm.
+macro_rules! with_algorithm {
+    ($quota:expr, $build:expr) => {{
+        let Quota { algorithm, count, period, burst } = $quota;
+        let (rate, burst) = (Rate::new(count.into(), period)?, burst.into());
+        match algorithm {
+            Algorithm::Gcra => Box::new($build(Gcra::new(rate, burst)?)),
+            Algorithm::TokenBucket => Box::new($build(TokenBucket::new(rate, burst)?)),
+            Algorithm::FixedWindow => Box::new($build(FixedWindow::new(rate)?)),
+            Algorithm::SlidingWindow { segments } => {
+                Box::new($build(SlidingWindow::new(rate, segments)?))
+            }
+            Algorithm::SlidingLog => Box::new($build(SlidingLog::new(rate)?)),
+        }
+    }};
+}
 
 pub(super) fn keyed<K: Key>(setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+    match &setup.clock {
+        Some(stream) => keyed_on(PacedClock::new(Arc::clone(stream)), setup),
+        None => keyed_on(SystemClock::new(), setup),
+    }
+}
+
+fn keyed_on<K: Key>(
+    clock: impl Clock + Sync + 'static,
+    setup: &Setup,
+) -> Result<Box<dyn Subject<K>>> {
     let mut options = Options::new();
     if setup.unbounded_memory {
         options = options.memory_budget(usize::MAX)?;
     }
-    Ok(match setup.quota.algorithm {
-        Algorithm::Gcra => {
-            Box::new(Limiter::with_options(gcra(&setup.quota)?, SystemClock::new(), options))
-        }
-    })
+    Ok(with_algorithm!(setup.quota, |algorithm| Limiter::with_options(algorithm, clock, options)))
 }
 
 pub(super) fn unkeyed(setup: &Setup) -> Result<Box<dyn Subject<()>>> {
-    Ok(match setup.quota.algorithm {
-        Algorithm::Gcra => Box::new(UnkeyedLimiter::new(gcra(&setup.quota)?)),
-    })
+    Ok(with_algorithm!(setup.quota, UnkeyedLimiter::new))
 }
 
-fn gcra(quota: &Quota) -> Result<Gcra> {
-    let rate = Rate::new(quota.count.into(), quota.period)?;
-    Ok(Gcra::new(rate, quota.burst.into())?)
+/// Tells the stream's time, at the price of the default clock.
+struct PacedClock {
+    real: SystemClock,
+    stream: Arc<StreamClock>,
+    /// Masks the real reading. The compiler cannot see that, so a check still has to wait for it.
+    zero: u64,
 }
 
-impl<K: Key, A: ratecore::Algorithm> Subject<K> for Limiter<K, A> {
+impl PacedClock {
+    fn new(stream: Arc<StreamClock>) -> Self {
+        Self { real: SystemClock::new(), stream, zero: black_box(0) }
+    }
+
+    #[inline(always)]
+    fn replace(&self, reading: Nanos) -> Nanos {
+        reading & self.zero | self.stream.now()
+    }
+}
+
+impl Clock for PacedClock {
+    #[inline(always)]
+    fn now(&self) -> Nanos {
+        self.replace(self.real.now())
+    }
+
+    #[inline]
+    fn now_ordered(&self) -> Nanos {
+        self.replace(self.real.now_ordered())
+    }
+}
+
+impl<K: Key, A: ratecore::Algorithm, C: Clock + Sync> Subject<K> for Limiter<K, A, C> {
     #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.check(key).is_allowed()

@@ -1,0 +1,77 @@
+//! The columns and notes of each table.
+
+use super::row::Row;
+use crate::contender::Contender;
+use crate::workload::Target;
+
+const RIVAL_NOTES: &str = "\
+- A ratio is the peer's figure divided by ratecore's, so above 1 ratecore is ahead.
+- A target is the least ratio to governor, then to governor with ahash. \
+`floor` means within 10% of the floor, which meets any target.
+- The floor is one clock read and one successful CAS. \
+Threads share its word only when they are admitted on a single key.
+- `new` grows to 1 M keys. `stall` is the longest check while growing to 10 M, best of three. \
+`heap` is bytes requested from the allocator, averaged over sizes from 100,000 to 5 M keys.
+- Settings are the defaults, except that rate-net's key cap is raised where it could not hold \
+a row's keys, and ratecore's memory budget is lifted for `heap`.";
+
+const BASELINE_NOTES: &str = "\
+- The baseline is ratecore's GCRA on the same requests, rate and burst, with its interval rounded \
+to whole nanoseconds. `of baseline` is ratecore's figure divided by it, and `vs rate-net` is \
+rate-net's divided by ratecore's. A target is the most for the first, then the least for the second.
+- Quotas: token bucket 20/s holding 100, fixed window 60/min, one-word window 5/min in 4 segments, \
+wide window 1,000/min in 10, log 120/min, fractional GCRA 30/s. rate-net meets both sliding \
+windows with its weighted counter.
+- Every check reads its side's real clock, but is decided by a time that advances with the \
+requests, so all sides see the same traffic and turnover whatever their speed. Each of 10,000 keys \
+calls at half its quota, rounded down, and each of 1 M twice a period. \
+For `denied`, keys then spend all they have and time stops.
+- `heap` is bytes requested per key, averaged over sizes from 100,000 to 5 M keys. \
+Its target allows 0.5% for the tables' random seeds.";
+
+pub(super) struct Layout {
+    pub(super) contenders: &'static [Contender],
+    pub(super) ratios: &'static [Ratio],
+    pub(super) notes: &'static str,
+}
+
+impl Layout {
+    /// Ratecore beside other limiters.
+    pub(super) const RIVALS: Self = Self {
+        contenders: &Contender::WITH_RIVALS,
+        ratios: &[
+            Ratio { peer: Contender::Governor, heading: "vs governor" },
+            Ratio { peer: Contender::GovernorAhash, heading: "vs ahash" },
+            Ratio::RATE_NET,
+        ],
+        notes: RIVAL_NOTES,
+    };
+
+    /// Parts of ratecore beside its plainest check.
+    pub(super) const BASELINE: Self = Self {
+        contenders: &[Contender::Ratecore, Contender::Baseline, Contender::RateNet],
+        ratios: &[Ratio { peer: Contender::Baseline, heading: "of baseline" }, Ratio::RATE_NET],
+        notes: BASELINE_NOTES,
+    };
+
+    /// Whether a row with this target belongs in the table.
+    pub(super) fn shows(&self, target: Target) -> bool {
+        matches!(target, Target::Baseline { .. }) == self.contenders.contains(&Contender::Baseline)
+    }
+}
+
+/// A column that relates ratecore's figure to a peer's.
+pub(super) struct Ratio {
+    pub(super) peer: Contender,
+    pub(super) heading: &'static str,
+}
+
+impl Ratio {
+    const RATE_NET: Self = Self { peer: Contender::RateNet, heading: "vs rate-net" };
+
+    /// The lead over a rival, or the cost over the baseline.
+    pub(super) fn of(&self, row: &Row) -> Option<f64> {
+        let lead = row.lead_over(self.peer)?;
+        Some(if self.peer == Contender::Baseline { lead.recip() } else { lead })
+    }
+}

@@ -1,0 +1,165 @@
+//! Each algorithm under a quota that real APIs use, beside ratecore's GCRA and rate-net.
+
+use std::time::Duration;
+
+use super::{THREADS, Target, Workload, abbreviate};
+use crate::contender::Contender;
+use crate::fixture::Fixture;
+use crate::fixture::paced::{Pace, PacedRequests};
+use crate::keys::{KeyKind, with_generator};
+use crate::quota::{Algorithm, Quota};
+
+const FEW_KEYS: u32 = 10_000;
+const MANY_KEYS: u32 = 1_000_000;
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// An algorithm, its quota and its targets.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) quota: Quota,
+    /// The most time that it may take, as a multiple of GCRA's.
+    within_at_few_keys: Option<f64>,
+    within_at_many_keys: Option<f64>,
+    lead_over_rate_net: f64,
+}
+
+impl Case {
+    const fn as_fast_as_gcra(name: &'static str, quota: Quota) -> Self {
+        let within = Some(1.25);
+        Self { within_at_few_keys: within, within_at_many_keys: within, ..Self::new(name, quota) }
+    }
+
+    const fn new(name: &'static str, quota: Quota) -> Self {
+        Self {
+            name,
+            quota,
+            within_at_few_keys: None,
+            within_at_many_keys: None,
+            lead_over_rate_net: 3.0,
+        }
+    }
+}
+
+pub(crate) const ONE_WORD_WINDOW: Case = Case::as_fast_as_gcra(
+    "one-word-window",
+    Quota::new(Algorithm::SlidingWindow { segments: 4 }, 5, MINUTE),
+);
+
+const CASES: [Case; 6] = [
+    Case::as_fast_as_gcra(
+        "token-bucket",
+        Quota { burst: 100, ..Quota::new(Algorithm::TokenBucket, 20, SECOND) },
+    ),
+    Case::as_fast_as_gcra("fixed-window", Quota::new(Algorithm::FixedWindow, 60, MINUTE)),
+    ONE_WORD_WINDOW,
+    Case {
+        within_at_few_keys: Some(1.6),
+        ..Case::new(
+            "wide-window",
+            Quota::new(Algorithm::SlidingWindow { segments: 10 }, 1_000, MINUTE),
+        )
+    },
+    Case {
+        lead_over_rate_net: 1.5,
+        ..Case::new("sliding-log", Quota::new(Algorithm::SlidingLog, 120, MINUTE))
+    },
+    // A permit every 33,333,333⅓ ns.
+    Case::new("gcra-fractional", Quota::new(Algorithm::Gcra, 30, SECOND)),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct AlgorithmWorkload {
+    case: Case,
+    keys: u32,
+    kind: KeyKind,
+    denied: bool,
+    threads: &'static [usize],
+}
+
+impl AlgorithmWorkload {
+    pub(super) fn all() -> Vec<Self> {
+        let rows = |case| {
+            let (keys, kind) = (FEW_KEYS, KeyKind::Integer);
+            let plain = Self { case, keys, kind, denied: false, threads: &[1] };
+            [
+                Self { threads: &THREADS, ..plain },
+                Self { denied: true, ..plain },
+                Self { kind: KeyKind::ShortString, ..plain },
+                Self { keys: MANY_KEYS, ..plain },
+            ]
+        };
+        CASES.into_iter().flat_map(rows).collect()
+    }
+
+    fn has_few_keys(&self) -> bool {
+        self.keys <= FEW_KEYS
+    }
+
+    fn pace(&self) -> Pace {
+        let Quota { count, burst, .. } = self.case.quota;
+        if self.has_few_keys() {
+            // The warm-up spends a whole burst, so each timed admission needs a returned permit.
+            let requests_per_period = count / 2;
+            Pace { requests_per_period, warm_up_periods: burst.div_ceil(requests_per_period) }
+        } else {
+            // At half the quota a segment would outlast the run, and the logs would take gigabytes.
+            Pace { requests_per_period: 2, warm_up_periods: 1 }
+        }
+    }
+}
+
+impl Workload for AlgorithmWorkload {
+    fn name(&self, threads: usize) -> String {
+        let outcome = if self.denied { "denied" } else { "admitted" };
+        format!("{}/{}/{}/{outcome}/{threads}t", self.case.name, abbreviate(self.keys), self.kind)
+    }
+
+    fn keys(&self) -> u32 {
+        self.keys
+    }
+
+    fn threads(&self) -> &'static [usize] {
+        self.threads
+    }
+
+    fn contenders(&self) -> Vec<Contender> {
+        vec![Contender::Ratecore, Contender::Baseline, Contender::RateNet]
+    }
+
+    fn target(&self) -> Target {
+        let Case { within_at_few_keys, within_at_many_keys, lead_over_rate_net, .. } = self.case;
+        Target::Baseline {
+            within: if self.has_few_keys() { within_at_few_keys } else { within_at_many_keys },
+            lead_over_rate_net: Some(lead_over_rate_net),
+        }
+    }
+
+    fn runs_under_criterion(&self) -> bool {
+        self.has_few_keys() && self.kind == KeyKind::Integer
+    }
+
+    fn fixture(&self) -> Box<dyn Fixture> {
+        with_generator!(self.kind, |key| {
+            let keys = (0..self.keys).map(key).collect();
+            Box::new(PacedRequests::new(self.case.quota, keys, self.pace(), self.denied))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::rehearse;
+
+    #[test]
+    fn every_contender_gives_the_expected_answers() -> anyhow::Result<()> {
+        let mut workloads = AlgorithmWorkload::all();
+        workloads.retain(AlgorithmWorkload::runs_under_criterion);
+        workloads
+            .into_iter()
+            .try_for_each(|row| rehearse(&AlgorithmWorkload { keys: 1_000, ..row }))
+    }
+}
