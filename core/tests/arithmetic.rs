@@ -1,58 +1,40 @@
-//! GCRA's figures at the edges, keyed and unkeyed.
+//! Figures at the edges, keyed and unkeyed: GCRA's, and those that every algorithm shares.
 
 mod common;
 
 use std::time::Duration;
 
-use common::{HOUR, MINUTE, NANOSECOND, SECOND, YEAR, count_allowed, gcra, seeded};
-use ratecore::{CallerTime, Decision, Denial, Gcra, Limiter, Rate, UnkeyedLimiter};
-
-const START: Duration = Duration::ZERO;
-
-/// Decides `(cost, time)` on one key, and insists that an unkeyed limiter says the same.
-fn one_key(gcra: Gcra) -> impl Fn(u64, Duration) -> Decision {
-    let keyed = Limiter::<String, _, _>::with_options(gcra, CallerTime, seeded());
-    let unkeyed = UnkeyedLimiter::with_clock(gcra, CallerTime);
-    move |cost, at| {
-        let decision = keyed.check_at("alice", cost, at);
-        assert_eq!(decision, unkeyed.check_at(cost, at));
-        decision
-    }
-}
+use common::Answer::{Never, Pass, Wait};
+use common::{
+    HOUR, MINUTE, NANOSECOND, SECOND, START, YEAR, assert_timeline, count_allowed, every_algorithm,
+    gcra, one_key,
+};
+use ratecore::{Denial, Gcra, Rate};
 
 #[test]
 fn a_decision_reports_the_standing_that_it_leaves() {
-    let check = one_key(gcra("10/s", 5));
-    let ms = Duration::from_millis;
-    for (at, cost, denial, remaining, retry_after, reset_after) in [
-        (0, 2, None, 3, None, 200),
-        (0, 3, None, 0, None, 500),
-        (30, 1, Some(Denial::Later), 0, Some(70), 470),
-        (250, 4, Some(Denial::Later), 2, Some(150), 250),
-        (250, 0, None, 2, None, 250),
-        (250, 6, Some(Denial::Never), 2, None, 250),
-        (400, 4, None, 0, None, 500),
-        (9_000, 1, None, 4, None, 100),
-    ] {
-        let decision = check(cost, ms(at));
-        assert_eq!(
-            (decision.denial(), decision.remaining(), decision.limit()),
-            (denial, remaining, 5),
-            "cost {cost} at {at} ms"
-        );
-        assert_eq!(
-            (decision.retry_after(), decision.reset_after()),
-            (retry_after.map(ms), ms(reset_after)),
-            "cost {cost} at {at} ms"
-        );
-    }
+    assert_timeline(
+        gcra("10/s", 5),
+        &[
+            (0, 2, Pass, 3, 200),
+            (0, 3, Pass, 0, 500),
+            (30, 1, Wait(70), 0, 470),
+            (250, 4, Wait(150), 2, 250),
+            (250, 0, Pass, 2, 250),
+            (250, 6, Never, 2, 250),
+            (400, 4, Pass, 0, 500),
+            (9_000, 1, Pass, 4, 100),
+        ],
+    );
 }
 
 #[test]
-fn idle_time_restores_the_burst_and_no_more() {
-    let check = one_key(gcra("5/s", 5));
-    assert_eq!(count_allowed((0..5).map(|_| check(1, START))), 5);
-    assert_eq!(count_allowed((0..6).map(|_| check(1, 2 * SECOND))), 5);
+fn idle_time_restores_the_limit_and_no_more() {
+    for algorithm in every_algorithm("5/s") {
+        let check = one_key(algorithm);
+        assert_eq!(count_allowed((0..5).map(|_| check(1, START))), 5, "{algorithm:?}");
+        assert_eq!(count_allowed((0..6).map(|_| check(1, 2 * SECOND))), 5, "{algorithm:?}");
+    }
 }
 
 #[test]
@@ -74,22 +56,34 @@ fn a_burst_that_takes_centuries_to_refill_is_exact_or_refused() {
 }
 
 #[test]
-fn a_cost_above_the_burst_is_never_possible_and_charges_nothing() {
-    let check = one_key(gcra("10/min", 10));
-    assert!(check(5, START).is_allowed());
-    for cost in [11, 100, u64::MAX] {
-        let decision = check(cost, START);
-        assert_eq!((decision.denial(), decision.retry_after()), (Some(Denial::Never), None));
+fn a_cost_above_the_limit_is_never_possible_and_charges_nothing() {
+    for algorithm in every_algorithm("10/min") {
+        let check = one_key(algorithm);
+        assert!(check(5, START).is_allowed(), "{algorithm:?}");
+        for cost in [11, 100, u64::MAX] {
+            let decision = check(cost, START);
+            assert_eq!(
+                (decision.denial(), decision.retry_after()),
+                (Some(Denial::Never), None),
+                "{algorithm:?}"
+            );
+        }
+        assert!(check(5, START).is_allowed(), "{algorithm:?}");
     }
-    assert!(check(5, START).is_allowed());
 }
 
 #[test]
 fn a_zero_rate_denies_for_good() {
-    let check = one_key(gcra("0/min", 10));
-    for at in [START, MINUTE, YEAR] {
-        let decision = check(1, at);
-        assert_eq!((decision.denial(), decision.remaining()), (Some(Denial::Never), 0));
+    for algorithm in every_algorithm("0/min").into_iter().chain([gcra("0/min", 10).into()]) {
+        let check = one_key(algorithm);
+        for at in [START, MINUTE, YEAR] {
+            let decision = check(1, at);
+            assert_eq!(
+                (decision.denial(), decision.remaining()),
+                (Some(Denial::Never), 0),
+                "{algorithm:?}"
+            );
+        }
     }
 }
 
@@ -121,7 +115,9 @@ fn a_fractional_interval_does_not_drift() {
 
 #[test]
 fn a_clock_that_jumps_back_and_forth_admits_no_more_than_a_frozen_one() {
-    let check = one_key(gcra("5/s", 5));
-    let times = [10 * SECOND, 8 * SECOND].into_iter().cycle().take(40);
-    assert_eq!(count_allowed(times.map(|at| check(1, at))), 5);
+    for algorithm in every_algorithm("5/s") {
+        let check = one_key(algorithm);
+        let times = [10 * SECOND, 8 * SECOND].into_iter().cycle().take(40);
+        assert_eq!(count_allowed(times.map(|at| check(1, at))), 5, "{algorithm:?}");
+    }
 }

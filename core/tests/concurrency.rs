@@ -5,7 +5,7 @@ mod common;
 use std::sync::Barrier;
 use std::thread;
 
-use common::{MINUTE, SHARD_KEYS, count_allowed, gcra, seeded};
+use common::{MINUTE, SECOND, SHARD_KEYS, count_allowed, every_algorithm, gcra, seeded, window};
 use ratecore::{Limiter, ManualClock, UnkeyedLimiter};
 
 const MILLION: u64 = 1_000_000;
@@ -25,14 +25,37 @@ fn race(threads: usize, work: impl Fn(usize) -> u64 + Sync) -> u64 {
 
 #[test]
 fn twenty_threads_on_one_key_share_its_quota() {
-    let limiter = Limiter::with_options(gcra("500/hour", 500), ManualClock::new(), seeded());
-    assert_eq!(race(20, |_| count_allowed((0..50).map(|_| limiter.check("alice")))), 500);
+    for algorithm in every_algorithm("500/hour") {
+        let limiter = Limiter::with_options(algorithm, ManualClock::new(), seeded());
+        let allowed = race(20, |_| count_allowed((0..50).map(|_| limiter.check("alice"))));
+        assert_eq!(allowed, 500, "{algorithm:?}");
+    }
 }
 
 #[test]
 fn twenty_threads_share_an_unkeyed_quota() {
-    let limiter = UnkeyedLimiter::with_clock(gcra("500/hour", 500), ManualClock::new());
-    assert_eq!(race(20, |_| count_allowed((0..50).map(|_| limiter.check()))), 500);
+    for algorithm in every_algorithm("500/hour") {
+        let limiter = UnkeyedLimiter::with_clock(algorithm, ManualClock::new());
+        let allowed = race(20, |_| count_allowed((0..50).map(|_| limiter.check())));
+        assert_eq!(allowed, 500, "{algorithm:?}");
+    }
+}
+
+/// Turning takes the lock, while the other threads go on spending from the word.
+#[test]
+fn a_wide_window_loses_no_permit_while_its_segments_turn() {
+    for _ in 0..20 {
+        let (clock, algorithm) = (ManualClock::new(), window("50_000/day", 128));
+        let keyed = Limiter::with_options(algorithm, &clock, seeded());
+        let unkeyed = UnkeyedLimiter::with_clock(algorithm, &clock);
+        let allowed = race(3, |_| {
+            count_allowed((0..20_000).flat_map(|_| {
+                clock.advance(SECOND);
+                [keyed.check("alice"), unkeyed.check()]
+            }))
+        });
+        assert_eq!(allowed, 2 * 50_000);
+    }
 }
 
 #[test]

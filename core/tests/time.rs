@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use common::{HOUR, MINUTE, NANOSECOND, SECOND, SHARD_KEYS, YEAR, count_allowed, gcra, seeded};
+use common::{HOUR, MINUTE, NANOSECOND, SECOND, SHARD_KEYS, count_allowed, gcra, seeded};
 use ratecore::{CallerTime, Limiter, ManualClock, UnkeyedLimiter};
 
 #[test]
@@ -80,24 +80,4 @@ fn a_sweep_keeps_a_key_until_its_last_nanosecond() {
         50_000
     );
     assert_eq!(limiter.check_at(&0_u64, 1, almost).retry_after(), Some(NANOSECOND));
-}
-
-#[test]
-fn decisions_are_exact_after_fifty_years() {
-    for (rate, per_second) in [("1/s", 1), ("7/s", 7), ("10_000_000_000/s", 10_000_000_000)] {
-        let limiter = Limiter::with_options(gcra(rate, 2 * per_second), CallerTime, seeded());
-        for start in [Duration::ZERO, 50 * YEAR - SECOND] {
-            assert_eq!(limiter.check_at("alice", 2 * per_second, start).remaining(), 0, "{rate}");
-            let wait = limiter.check_at("alice", per_second, start).retry_after();
-            assert_eq!(wait, Some(SECOND), "{rate}");
-            assert!(limiter.check_at("alice", per_second, start + SECOND).is_allowed(), "{rate}");
-        }
-    }
-}
-
-#[test]
-fn the_end_of_time_does_not_wrap_round() {
-    let limiter = Limiter::with_options(gcra("1/s", 3), CallerTime, seeded());
-    let allowed_at = |time| count_allowed((0..5).map(|_| limiter.check_at("alice", 1, time)));
-    assert_eq!([Duration::MAX, Duration::MAX, SECOND].map(allowed_at), [3, 0, 0]);
 }

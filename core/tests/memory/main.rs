@@ -1,6 +1,8 @@
 //! Memory is small, counted truthfully, bounded, and reused without being asked.
 
+#[path = "../common/mod.rs"]
 mod common;
+mod histories;
 
 use std::net::IpAddr;
 
