@@ -62,11 +62,19 @@ impl Step {
 /// The arithmetic behind an algorithm. For a concrete type, a match on it compiles to nothing.
 #[derive(Debug)]
 pub enum Engine<'a> {
-    /// A bucket that is known to refill continuously.
+    /// A bucket that gains one unit at each mark.
     Smooth(&'a Bucket),
+    /// A bucket whose units are permits.
     Bucket(&'a Bucket),
     Packed(&'a Packed),
     Ledger(&'a Ledger),
+}
+
+impl<'a> Engine<'a> {
+    #[inline(always)]
+    pub(crate) fn of(bucket: &'a Bucket) -> Self {
+        if bucket.is_smooth() { Self::Smooth(bucket) } else { Self::Bucket(bucket) }
+    }
 }
 
 pub trait Sealed {

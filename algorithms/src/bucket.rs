@@ -58,13 +58,20 @@ impl Bucket {
         Ok(Self { grid, limit, per_permit, per_mark, capacity })
     }
 
-    /// `SMOOTH` promises that a mark is one unit, which saves multiplying by it.
+    #[inline(always)]
+    pub(crate) fn is_smooth(&self) -> bool {
+        self.per_mark == 1
+    }
+
+    /// `SMOOTH` promises that a mark is one unit, and its absence that a permit is. One of them
+    /// always holds, and knowing which saves a multiplication.
     #[inline(always)]
     pub(crate) fn step<const SMOOTH: bool>(&self, word: u64, now: Nanos, cost: u64) -> Step {
-        let per_mark = if SMOOTH { 1 } else { self.per_mark };
-        let Position { place, mark, mark_soon } = self.grid.locate(now);
+        let (per_mark, per_permit) = if SMOOTH { (1, self.per_permit) } else { (self.per_mark, 1) };
+        let Position { place, mark, mark_soon } =
+            if SMOOTH { self.grid.locate(now) } else { self.grid.locate_coarse(now) };
         let accrued = mark * per_mark;
-        let Self { limit, per_permit, capacity, .. } = *self;
+        let Self { limit, capacity, .. } = *self;
         let reading = |full_at: u64| Reading {
             meter: Meter { limit, per_permit, per_mark, spacing: self.grid.spacing },
             place,

@@ -42,7 +42,7 @@ pub(crate) struct Position {
     pub(crate) place: Nanos,
     /// The latest mark at or before it.
     pub(crate) mark: u64,
-    /// The latest mark [`NARROW`] later.
+    /// The latest mark [`NARROW`] later, or now and then the one after.
     pub(crate) mark_soon: u64,
 }
 
@@ -60,6 +60,8 @@ pub(crate) struct Grid {
     horizon: Nanos,
     /// Before this, an instant is its own place and mark. Zero unless marks are nanoseconds.
     identity_until: Nanos,
+    /// The horizon if marks are further apart than nanoseconds, and zero otherwise.
+    coarse_until: Nanos,
 }
 
 impl Grid {
@@ -69,7 +71,8 @@ impl Grid {
         let shifted = u128::from(spacing.marks % spacing.period) << 64;
         let high = shifted / period;
         let low = ((shifted % period) << 64).div_ceil(period);
-        let horizon = spacing.instant(max_mark.checked_add(1)?) - 1;
+        // One mark is kept back for `mark_soon`.
+        let horizon = spacing.instant(max_mark).checked_sub(1)?;
         let horizon = Nanos::try_from(horizon).unwrap_or(Nanos::MAX).saturating_sub(NARROW);
         (horizon.saturating_sub(spacing.cycle() - 1) >= MIN_UPTIME).then_some(Self {
             spacing,
@@ -78,13 +81,16 @@ impl Grid {
             offset: 0,
             horizon,
             identity_until: if spacing.marks == spacing.period { horizon } else { 0 },
+            coarse_until: if spacing.marks < spacing.period { horizon } else { 0 },
         })
     }
 
     /// The grid that at time zero has already run for `offset`.
     pub(crate) fn with_offset(self, offset: Duration) -> Self {
         let offset = (offset.as_nanos() % u128::from(self.spacing.cycle())) as Nanos;
-        Self { offset, horizon: self.horizon + self.offset - offset, ..self }
+        let horizon = self.horizon + self.offset - offset;
+        let coarse_until = if self.coarse_until == 0 { 0 } else { horizon };
+        Self { offset, horizon, coarse_until, ..self }
     }
 
     /// Where `now` falls.
@@ -93,14 +99,36 @@ impl Grid {
         if now < self.identity_until {
             return Position { place: now, mark: now, mark_soon: now + NARROW };
         }
-        let place = now.min(self.horizon) + self.offset;
-        Position { place, mark: self.mark(place), mark_soon: self.mark(place + NARROW) }
+        self.scale(now.min(self.horizon) + self.offset, self.whole)
+    }
+
+    /// [`locate`](Self::locate), in fewer steps if marks are further apart than nanoseconds.
+    #[inline(always)]
+    pub(crate) fn locate_coarse(&self, now: Nanos) -> Position {
+        if now < self.coarse_until {
+            self.scale(now + self.offset, 0)
+        } else {
+            rarely();
+            self.locate(now)
+        }
     }
 
     #[inline(always)]
-    fn mark(&self, place: Nanos) -> u64 {
-        let [high, low] = self.fraction.map(|half| u128::from(half) * u128::from(place));
-        place * self.whole + ((high + (low >> 64)) >> 64) as u64
+    fn scale(&self, place: Nanos, whole: u64) -> Position {
+        let [high, low] = self.fraction;
+        let product = |half: u64, place: Nanos| u128::from(half) * u128::from(place);
+        let mut scaled = product(high, place);
+        // The low half adds less than `place`, so it matters only this close to a mark.
+        if (scaled as u64).checked_add(place).is_none() {
+            rarely();
+            scaled += product(low, place) >> 64;
+        }
+        let soon = place + NARROW;
+        Position {
+            place,
+            mark: place * whole + (scaled >> 64) as u64,
+            mark_soon: soon * whole + (product(high + 1, soon) >> 64) as u64,
+        }
     }
 
     /// The first instant on the limiter's timeline at which `mark` has been reached.
@@ -109,6 +137,11 @@ impl Grid {
         Nanos::try_from(instant).unwrap_or(Nanos::MAX)
     }
 }
+
+/// Tells the optimiser that a branch is seldom taken.
+#[cold]
+#[inline]
+fn rarely() {}
 
 #[cfg(test)]
 mod tests {
@@ -134,7 +167,7 @@ mod tests {
             period in any_magnitude(),
             mark in any_magnitude(),
         ) {
-            let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX - 1) else {
+            let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX) else {
                 let end = u128::from(MIN_UPTIME + NARROW) + u128::from(period);
                 let last_mark = end.saturating_mul(marks.into()) / u128::from(period);
                 prop_assert!(end.max(last_mark) >= u64::MAX.into());
@@ -142,7 +175,9 @@ mod tests {
             };
             let boundary = grid.reaches(mark);
             for now in [boundary - 1, boundary, Nanos::MAX] {
-                let Position { place, mark, .. } = grid.locate(now);
+                let Position { place, mark, mark_soon } = grid.locate(now);
+                prop_assert_eq!(grid.locate_coarse(now).mark, mark);
+                prop_assert!(mark_soon >= grid.locate(now.saturating_add(NARROW)).mark);
                 let exact = u128::from(place) * u128::from(marks) / u128::from(period);
                 prop_assert_eq!(u128::from(mark), exact);
             }

@@ -9,7 +9,7 @@ pub struct Lot {
     total: u64,
 }
 
-/// Room for at least one [`Lot`], such as an array or a boxed slice.
+/// Room for [`Lot`]s, such as an array or a boxed slice. A history holds one more than its storage.
 pub trait Storage: AsRef<[Lot]> + AsMut<[Lot]> {}
 
 impl<S: AsRef<[Lot]> + AsMut<[Lot]>> Storage for S {}
@@ -20,7 +20,11 @@ impl<S: AsRef<[Lot]> + AsMut<[Lot]>> Storage for S {}
 /// denies more than it should, but never admits more.
 #[derive(Clone, Debug, Default)]
 pub struct History<S> {
+    /// Every lot but the newest.
     storage: S,
+    /// This and the next field are all that most decisions read, which spares them a cache miss.
+    newest: Lot,
+    oldest_expiry: u64,
     /// The running total before the oldest lot.
     returned: u64,
     start: u16,
@@ -31,13 +35,21 @@ pub struct History<S> {
 impl<S: Storage> History<S> {
     /// An empty history.
     pub fn new(storage: S) -> Self {
-        Self { storage, returned: 0, start: 0, len: 0, blurred: false }
+        Self {
+            storage,
+            newest: Lot::default(),
+            oldest_expiry: 0,
+            returned: 0,
+            start: 0,
+            len: 0,
+            blurred: false,
+        }
     }
 
     /// The lots that it has room for.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.storage.as_ref().len().min(u16::MAX.into())
+        self.ring_len() + 1
     }
 
     /// Whether some permits are being held too long for lack of room.
@@ -62,25 +74,34 @@ impl<S: Storage> History<S> {
     }
 
     #[inline]
+    fn ring_len(&self) -> usize {
+        self.storage.as_ref().len().min(usize::from(u16::MAX) - 1)
+    }
+
+    #[inline]
     fn position(&self, index: usize) -> usize {
         let position = usize::from(self.start) + index;
-        position.checked_sub(self.capacity()).unwrap_or(position)
+        position.checked_sub(self.ring_len()).unwrap_or(position)
     }
 
     #[inline]
     pub(crate) fn lot(&self, index: usize) -> Lot {
-        self.storage.as_ref()[self.position(index)]
-    }
-
-    #[inline]
-    fn lot_mut(&mut self, index: usize) -> &mut Lot {
-        let position = self.position(index);
-        &mut self.storage.as_mut()[position]
+        if index + 1 == self.len() {
+            self.newest
+        } else {
+            self.storage.as_ref()[self.position(index)]
+        }
     }
 
     #[inline]
     pub(crate) fn newest(&self) -> Option<Lot> {
-        self.len().checked_sub(1).map(|index| self.lot(index))
+        (self.len != 0).then_some(self.newest)
+    }
+
+    /// Means nothing if the history is empty.
+    #[inline]
+    pub(crate) fn oldest_expiry(&self) -> u64 {
+        self.oldest_expiry
     }
 
     /// The permits in the oldest `lots` lots.
@@ -107,25 +128,30 @@ impl<S: Storage> History<S> {
     /// How many lots have returned by `mark`.
     #[inline]
     pub(crate) fn expired(&self, mark: u64) -> usize {
+        if mark < self.oldest_expiry {
+            return 0;
+        }
         self.partition_point(|index| self.lot(index).expiry <= mark)
     }
 
     #[inline]
     pub(crate) fn drop_oldest(&mut self, lots: usize) {
-        self.returned = self.returned.wrapping_add(self.permits_in(lots));
-        self.blurred &= lots == 0;
-        self.skip(lots);
+        if lots != 0 {
+            self.returned = self.returned.wrapping_add(self.permits_in(lots));
+            self.blurred = false;
+            self.skip(lots);
+        }
     }
 
     /// Adds permits that return no sooner than any that it holds.
     #[inline]
     pub(crate) fn add(&mut self, expiry: u64, permits: u64) {
-        let newest = self.newest();
-        let total = newest.map_or(self.returned, |lot| lot.total).wrapping_add(permits);
-        if newest.is_some_and(|lot| lot.expiry == expiry) {
-            self.len -= 1;
+        let total = self.newest().map_or(self.returned, |lot| lot.total).wrapping_add(permits);
+        if self.newest().is_some_and(|lot| lot.expiry == expiry) {
+            self.newest.total = total;
+        } else {
+            self.push(Lot { expiry, total });
         }
-        self.push(Lot { expiry, total });
     }
 
     #[inline]
@@ -135,14 +161,21 @@ impl<S: Storage> History<S> {
             self.skip(1);
             self.blurred = true;
         }
-        *self.lot_mut(self.len()) = lot;
+        match self.len().checked_sub(1).map(|index| self.position(index)) {
+            Some(position) => self.storage.as_mut()[position] = self.newest,
+            None => self.oldest_expiry = lot.expiry,
+        }
+        self.newest = lot;
         self.len += 1;
     }
 
     #[inline]
     fn skip(&mut self, lots: usize) {
-        self.start = self.position(lots) as u16;
         self.len -= lots as u16;
+        if self.len != 0 {
+            self.start = self.position(lots) as u16;
+            self.oldest_expiry = self.lot(0).expiry;
+        }
     }
 }
 

@@ -55,7 +55,7 @@ impl Ledger {
 
     #[inline(always)]
     pub(crate) fn step(&self, word: u64, now: Nanos, cost: u64) -> Option<Step> {
-        let Position { place, mark, mark_soon } = self.grid.locate(now);
+        let Position { place, mark, mark_soon } = self.grid.locate_coarse(now);
         let used = word & low_bits(self.count_bits);
         let newest = word >> self.shift;
         let oldest = newest - ((word & low_bits(self.shift)) >> self.count_bits);
@@ -85,7 +85,7 @@ impl Ledger {
         (word & low_bits(self.count_bits)).saturating_sub(history.permits_in(history.len()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consult(
         &self,
         word: u64,
@@ -108,13 +108,16 @@ impl Ledger {
         }
         Step::unspent(word, self.reading(place, used, full_at), cost, mark_soon, || {
             let must_return = total - (self.limit - cost);
+            if must_return == 1 {
+                return history.oldest_expiry();
+            }
             let last = history.partition_point(|index| history.permits_in(index + 1) < must_return);
             // Past the end, the surplus makes up the difference.
             history.lot(last.min(history.len() - 1)).expiry
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lots_needed(
         &self,
         word: u64,
@@ -126,7 +129,7 @@ impl Ledger {
         history.len() - history.expired(expiry - self.span) + usize::from(adds_lot)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn charge(
         &self,
         word: u64,
@@ -156,7 +159,7 @@ impl Ledger {
         if !self.has_summary() || !is_current || history.is_blurred() {
             return expiry << self.shift;
         }
-        let lead = expiry - history.lot(0).expiry;
+        let lead = expiry - history.oldest_expiry();
         expiry << self.shift | lead << self.count_bits | history.permits_in(history.len())
     }
 

@@ -7,7 +7,7 @@
 //! use ratecore_algorithms::{Algorithm, FRESH, History, Lot, SlidingLog};
 //!
 //! let log = SlidingLog::new("2/s".parse()?)?;
-//! let (mut word, mut history) = (FRESH, History::new([Lot::default(); 2]));
+//! let (mut word, mut history) = (FRESH, History::new([Lot::default(); 1]));
 //! assert!(log.consult(word, &history, 0, 2).decision.is_allowed());
 //! word = log.charge(word, &mut history, 0, 2);
 //!

@@ -19,6 +19,7 @@ pub struct Packed {
     counter_bits: u32,
     /// The bits of all counters together.
     shift: u32,
+    mask: u64,
     /// One in each counter.
     ones: u64,
 }
@@ -31,7 +32,15 @@ impl Packed {
         let grid =
             Grid::new(spacing, MAX_WORD.checked_shr(shift)?.checked_sub(u64::from(span) + 1)?)?;
         let ones = (0..span).map(|counter| 1 << (counter * counter_bits)).sum();
-        Some(Self { grid, limit, span: span.into(), counter_bits, shift, ones })
+        Some(Self {
+            grid,
+            limit,
+            span: span.into(),
+            counter_bits,
+            shift,
+            mask: low_bits(shift),
+            ones,
+        })
     }
 
     /// The expiry of permits spent at `mark`, and the counters once the window has turned to it.
@@ -41,7 +50,7 @@ impl Packed {
         let newest = word >> self.shift;
         let expiry = newest.max(mark + self.span);
         let turns = (expiry - newest).min(self.span) as u32;
-        (expiry, word << (turns * self.counter_bits) & low_bits(self.shift))
+        (expiry, word << (turns * self.counter_bits) & self.mask)
     }
 
     /// From the newest segment's counter to the sum of all.
@@ -53,7 +62,7 @@ impl Packed {
 
     #[inline(always)]
     pub(crate) fn step(&self, word: u64, now: Nanos, cost: u64) -> Step {
-        let Position { place, mark, mark_soon } = self.grid.locate(now);
+        let Position { place, mark, mark_soon } = self.grid.locate_coarse(now);
         let (expiry, counters) = self.turn(word, mark);
         let left = self.limit - (counters >> (self.shift - self.counter_bits));
         let meter = Meter::whole(self.limit, self.grid.spacing);
@@ -66,12 +75,14 @@ impl Packed {
             expiry - self.span + self.sums(counters).filter(|&sum| sum > level).count() as u64
         };
         let reading = Reading { meter, place, left, full_at: falls_to(0) };
-        Step::unspent(word, reading, cost, mark_soon, || falls_to(self.limit - cost))
+        let step = Step::unspent(word, reading, cost, mark_soon, || falls_to(self.limit - cost));
+        // Looser than comparing with the retry, but a yes or no then needs no counting.
+        Step { is_narrow: mark_soon != mark && !step.decision.is_allowed(), ..step }
     }
 
     #[inline]
     pub(crate) fn idle_ceiling(&self, now: Nanos) -> u64 {
-        self.grid.locate(now).mark << self.shift | low_bits(self.shift)
+        self.grid.locate(now).mark << self.shift | self.mask
     }
 
     pub(crate) fn idle_at(&self, word: u64) -> Nanos {

@@ -38,7 +38,7 @@ impl Gcra {
 
 /// A bucket that holds `burst` permits, and gains the rate's count at once at each period.
 ///
-/// One period admits at most `burst + count`.
+/// One period admits at most `burst + min(count, burst)`.
 ///
 /// ```
 /// use ratecore_algorithms::{Algorithm, TokenBucket};
@@ -262,15 +262,15 @@ macro_rules! algorithms {
 
 algorithms! {
     Gcra: Lots<0>, true, |bucket| Engine::Smooth(bucket);
-    TokenBucket: Lots<0>, true, |bucket| Engine::Bucket(bucket);
+    TokenBucket: Lots<0>, true, |bucket| Engine::of(bucket);
     FixedWindow: Lots<0>, true, |bucket| Engine::Bucket(bucket);
     SlidingLog: Lots<0>, false, |ledger| Engine::Ledger(ledger);
-    SlidingWindow: Lots<{ SlidingWindow::MAX_SEGMENTS as usize + 1 }>, true, |window| match window {
+    SlidingWindow: Lots<{ SlidingWindow::MAX_SEGMENTS as usize }>, true, |window| match window {
         Window::Packed(packed) => Engine::Packed(packed),
         Window::Wide(ledger) => Engine::Ledger(ledger),
     };
     AnyAlgorithm: Lots<0>, false, |any| match any {
-        Any::Bucket(bucket) => Engine::Bucket(bucket),
+        Any::Bucket(bucket) => Engine::of(bucket),
         Any::Packed(packed) => Engine::Packed(packed),
         Any::Ledger(ledger) => Engine::Ledger(ledger),
     };

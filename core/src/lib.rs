@@ -62,4 +62,6 @@ pub use crate::{
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../docs/algorithms.md")]
+    struct Algorithms;
 }

@@ -5,42 +5,12 @@ use alloc::vec::Vec;
 
 use ratecore_algorithms::{Algorithm, History, Lot, Nanos};
 
-/// The first lot is inline, so a new key allocates nothing.
-#[derive(Clone)]
-pub(crate) enum Lots {
-    One([Lot; 1]),
-    Many(Box<[Lot]>),
-}
-
-impl Default for Lots {
-    fn default() -> Self {
-        Self::One([Lot::default()])
-    }
-}
-
-impl AsRef<[Lot]> for Lots {
-    #[inline]
-    fn as_ref(&self) -> &[Lot] {
-        match self {
-            Self::One(lots) => lots,
-            Self::Many(lots) => lots,
-        }
-    }
-}
-
-impl AsMut<[Lot]> for Lots {
-    #[inline]
-    fn as_mut(&mut self) -> &mut [Lot] {
-        match self {
-            Self::One(lots) => lots,
-            Self::Many(lots) => lots,
-        }
-    }
-}
+/// A history keeps its newest lot inline, so a new key allocates nothing.
+pub(crate) type Lots = Box<[Lot]>;
 
 /// The heap bytes behind a history of this capacity.
 pub(crate) fn heap_bytes(capacity: usize) -> usize {
-    if capacity > 1 { capacity * size_of::<Lot>() } else { 0 }
+    (capacity - 1) * size_of::<Lot>()
 }
 
 /// The capacity that `history` should grow to before a charge at `now`, if it is too small.
@@ -53,12 +23,12 @@ pub(crate) fn wanted(
 ) -> Option<usize> {
     let needed = algorithm.lots_needed(word, history, now);
     (needed > history.capacity())
-        .then(|| needed.next_power_of_two().max(4).min(algorithm.max_lots()))
+        .then(|| needed.next_power_of_two().max(2).min(algorithm.max_lots()))
 }
 
 /// Returns `None` if the allocator has no room.
 pub(crate) fn resize(history: &mut History<Lots>, capacity: usize) -> Option<()> {
-    *history = history.copy_to(Lots::Many(try_defaults(capacity)?));
+    *history = history.copy_to(try_defaults(capacity - 1)?);
     Some(())
 }
 

@@ -49,6 +49,11 @@ pub(crate) struct Table<A> {
     reclaim_cursor: AtomicU64,
 }
 
+/// Marks a branch as seldom taken. Marking the function it calls would optimise that for size.
+#[cold]
+#[inline]
+fn rarely() {}
+
 /// Where a key of this many words is in [`WIDTHS`].
 #[inline(always)]
 fn class_of(width: usize) -> usize {
@@ -100,11 +105,11 @@ impl<A: Algorithm> Table<A> {
             Ok(decision) => return decision,
             Err(doubt) => doubt,
         };
+        rarely();
         // The copy keeps the key in registers on the path above.
         self.check_slowly(doubt, &{ key }, hash, cost, time)
     }
 
-    #[cold]
     #[inline(never)]
     fn check_slowly<const WIDTH: usize>(
         &self,

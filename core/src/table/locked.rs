@@ -32,6 +32,9 @@ impl<A: Algorithm> Table<A> {
                 self.shard(key.len(), hash).prefetch_vacancy(hash);
             }
             let mut writer = self.lock(key.len(), hash);
+            if self.algorithm.max_lots() != 0 {
+                writer.prefetch_history(hash);
+            }
             let outcome = match writer.shard.find(key, hash) {
                 Some(index) => self.check_tenant(&mut writer, index, cost, time, may_reclaim),
                 None => self.check_newcomer(&mut writer, key, hash, cost, time),

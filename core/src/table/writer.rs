@@ -13,6 +13,7 @@ use super::shard::{CELLS, LANES, MAX_KEYS, REBUILDING, SLOTS, Shard, SlotList, h
 use crate::Nanos;
 use crate::key::MAX_WIDTH;
 use crate::lots::{self, Lots};
+use crate::raw;
 use crate::sync::{MutexGuard, Relaxed, Release};
 use crate::update::{FROZEN, Seen};
 
@@ -75,6 +76,13 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub(super) fn history(&mut self, index: usize) -> Option<&mut History<Lots>> {
         self.books.histories.get_mut(CELLS + index)
+    }
+
+    /// Overlaps the history's cache miss with the slot's, for a key that is at home.
+    #[inline(always)]
+    pub(super) fn prefetch_history(&self, hash: u64) {
+        raw::prefetch(&self.books.histories, CELLS + home(hash));
+        raw::prefetch(&self.books.histories, CELLS + home(hash) + 1);
     }
 
     /// The state of the overflow cell for `hash`. Cells are used only under the lock, and their
