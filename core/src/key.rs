@@ -73,15 +73,20 @@ impl Encoder for Vec<u8> {
     }
 }
 
+#[inline]
+pub(crate) fn encode_len(len: usize, out: &mut impl Encoder) {
+    match u8::try_from(len) {
+        Ok(short) if short < u8::MAX => short.encode(out),
+        _ => (u8::MAX, len).encode(out),
+    }
+}
+
 impl Key for [u8] {
     type Owned = Vec<u8>;
 
     #[inline]
     fn encode(&self, out: &mut impl Encoder) {
-        match u8::try_from(self.len()) {
-            Ok(len) if len < u8::MAX => len.encode(out),
-            _ => (u8::MAX, self.len()).encode(out),
-        }
+        encode_len(self.len(), out);
         out.write(self);
     }
 

@@ -33,6 +33,7 @@ mod limiter;
 mod lots;
 #[cfg(feature = "alloc")]
 mod options;
+pub mod parse;
 #[cfg(feature = "alloc")]
 #[allow(unsafe_code)]
 mod raw;

@@ -1,0 +1,130 @@
+//! One address, as proxies write it.
+
+use core::fmt;
+use core::net::{IpAddr, Ipv6Addr};
+
+use ipnet::Ipv6Net;
+
+/// Well above the longest address with a zone, a port and quotes.
+const MAX_LEN: usize = 255;
+
+/// Reads an address with or without a port, brackets, quotes, a zone and surrounding spaces.
+/// An IPv4-mapped address comes back as IPv4.
+///
+/// ```
+/// use core::net::IpAddr;
+/// use ratecore::parse;
+///
+/// assert_eq!(parse::address("192.0.2.1:443")?, IpAddr::from([192, 0, 2, 1]));
+/// assert_eq!(parse::address(r#""[::ffff:192.0.2.1]:443""#)?, IpAddr::from([192, 0, 2, 1]));
+/// assert!(parse::address("unknown").is_err());
+/// # Ok::<(), parse::AddressError>(())
+/// ```
+///
+/// # Errors
+///
+/// If the text is anything else, or is over 255 bytes.
+pub fn address(text: impl AsRef<[u8]>) -> Result<IpAddr, AddressError> {
+    let text = text.as_ref().trim_ascii();
+    if text.len() > MAX_LEN {
+        return Err(AddressError::TooLong);
+    }
+    let text = str::from_utf8(text).map_err(|_| AddressError::NotAnAddress)?;
+    let text = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+    let address = host(text).map_or_else(|| host_and_port(text), Ok)?;
+    Ok(address.to_canonical())
+}
+
+fn host_and_port(text: &str) -> Result<IpAddr, AddressError> {
+    let (before, port) = text.rsplit_once(':').ok_or(AddressError::NotAnAddress)?;
+    let address = host(before).ok_or(AddressError::NotAnAddress)?;
+    // RFC 7239 lets a proxy hide the port behind a name that starts with an underscore.
+    let is_port = port.parse::<u16>().is_ok() || port.starts_with('_');
+    if is_port { Ok(address) } else { Err(AddressError::BadPort) }
+}
+
+fn host(text: &str) -> Option<IpAddr> {
+    let text = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    match text.split_once('%') {
+        Some((address, zone)) if !zone.is_empty() => address.parse().ok().map(IpAddr::V6),
+        _ => text.parse().ok(),
+    }
+}
+
+/// Why a text is not an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AddressError {
+    /// It has no IPv4 or IPv6 address.
+    NotAnAddress,
+    /// What follows the address is not a port.
+    BadPort,
+    /// It is over 255 bytes.
+    TooLong,
+}
+
+impl fmt::Display for AddressError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotAnAddress => "not an IP address such as 192.0.2.1 or [2001:db8::1]:443",
+            Self::BadPort => "the port after the IP address is not a number up to 65535",
+            Self::TooLong => "over 255 bytes, which is too long for an IP address",
+        })
+    }
+}
+
+impl core::error::Error for AddressError {}
+
+/// How many leading bits of an IPv6 address name one client. The default is 64, since one
+/// subscriber usually holds at least a /64.
+///
+/// ```
+/// use ratecore::parse::{self, Ipv6Prefix};
+///
+/// let key = Ipv6Prefix::new(48)?.key(parse::address("2001:db8:1:2::3")?);
+/// assert_eq!(key, parse::address("2001:db8:1::")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ipv6Prefix {
+    mask: Ipv6Addr,
+}
+
+impl Ipv6Prefix {
+    /// A prefix of `bits`. 128 keeps every address apart.
+    ///
+    /// # Errors
+    ///
+    /// If `bits` is over 128.
+    pub fn new(bits: u8) -> Result<Self, PrefixTooLong> {
+        let network = Ipv6Net::new(Ipv6Addr::UNSPECIFIED, bits).map_err(|_| PrefixTooLong(bits))?;
+        Ok(Self { mask: network.netmask() })
+    }
+
+    /// The key for `address`: all of an IPv4 address, mapped or not, or an IPv6 address's prefix.
+    #[inline]
+    pub fn key(self, address: IpAddr) -> IpAddr {
+        match address.to_canonical() {
+            IpAddr::V6(address) => IpAddr::V6(address & self.mask),
+            address => address,
+        }
+    }
+}
+
+impl Default for Ipv6Prefix {
+    fn default() -> Self {
+        Self { mask: Ipv6Addr::from_bits(u128::MAX << 64) }
+    }
+}
+
+/// An IPv6 prefix of over 128 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PrefixTooLong(u8);
+
+impl fmt::Display for PrefixTooLong {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "an IPv6 prefix has at most 128 bits, not {}", self.0)
+    }
+}
+
+impl core::error::Error for PrefixTooLong {}
