@@ -6,9 +6,7 @@ use ratecore_algorithms::{
     ConfigError, FixedWindow, Gcra, Rate, SlidingLog, SlidingWindow, TokenBucket,
 };
 
-fn rate(text: &str) -> Rate {
-    text.parse().unwrap()
-}
+use crate::rate;
 
 #[track_caller]
 fn assert_refused(outcome: Result<impl Debug, ConfigError>, words: &str) {

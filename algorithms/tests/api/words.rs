@@ -1,0 +1,72 @@
+//! What a store can learn from a key's word alone.
+
+use ratecore_algorithms::{Algorithm, FRESH, Gcra, SlidingLog, SlidingWindow};
+
+use crate::key::Key;
+use crate::samples::samples;
+use crate::{SECOND, nanos, rate};
+
+#[test]
+fn a_word_is_idle_from_the_instant_that_its_key_is_full() {
+    for (quota, algorithm) in samples().filter(|(quota, _)| quota.count != 0) {
+        for (now, cost) in [(0, 1), (1_234 * SECOND + 5, quota.limit())] {
+            let mut key = Key::new(algorithm);
+            let full_at = now + nanos(key.check(now, cost).reset_after());
+            assert_eq!(algorithm.idle_at(key.word), full_at, "{quota:?}");
+            assert!(key.word > algorithm.idle_ceiling(full_at - 1), "{quota:?}");
+            assert!(key.word <= algorithm.idle_ceiling(full_at), "{quota:?}");
+        }
+    }
+}
+
+#[test]
+fn the_idle_ceiling_is_the_largest_idle_word() {
+    for (quota, algorithm) in samples() {
+        assert_eq!(algorithm.idle_at(FRESH), 0, "{quota:?}");
+        for now in [0, 1, SECOND, 1_000_000 * SECOND + 7] {
+            let ceiling = algorithm.idle_ceiling(now);
+            assert!(algorithm.idle_at(ceiling) <= now, "{quota:?} at {now}");
+            assert!(algorithm.idle_at(ceiling + 1) > now, "{quota:?} at {now}");
+        }
+    }
+}
+
+#[test]
+fn an_algorithm_says_what_state_it_needs() {
+    fn needs(algorithm: impl Algorithm) -> (bool, usize) {
+        (algorithm.can_step(), algorithm.max_lots())
+    }
+    let window = |text, segments| SlidingWindow::new(rate(text), segments).unwrap();
+    let log = |text| SlidingLog::new(rate(text)).unwrap();
+
+    assert_eq!(needs(Gcra::new(rate("5/s"), 5).unwrap()), (true, 0));
+    assert_eq!(needs(window("255/min", 4)), (true, 0));
+    assert_eq!(needs(window("1000/min", 4)), (true, 4));
+    assert_eq!(needs(window("5/min", 60)), (true, 5));
+    assert_eq!(needs(window("1_000_000_000_000/min", 60)), (false, 60));
+    assert_eq!(needs(log("5/min")), (false, 5));
+    assert_eq!(needs(log("0/min")), (false, 1));
+}
+
+#[test]
+fn a_wide_window_needs_its_history_only_for_what_its_summary_lacks() {
+    let mut key = Key::new(SlidingWindow::new(rate("10/min"), 60).unwrap());
+    for (second, cost, is_word_enough, why) in [
+        (0, 2, false, "there is no summary yet"),
+        (0, 2, true, "the newest lot grows"),
+        (0, 9, true, "the only lot must return"),
+        (5, 2, false, "a lot begins"),
+        (5, 1, true, "the newest lot grows"),
+        (6, 0, true, "nothing is spent"),
+        (6, 4, true, "one permit must return, and the oldest lot has one"),
+        (6, 5, false, "two must return, and the oldest lot's size is unknown"),
+        (6, 10, false, "all must return"),
+        (6, 11, true, "no wait helps"),
+        (59, 0, true, "every lot still counts"),
+        (60, 0, false, "the oldest lot has returned"),
+    ] {
+        let now = second * SECOND;
+        assert_eq!(key.step(now, cost).is_some(), is_word_enough, "{why}");
+        let _ = key.check(now, cost);
+    }
+}
