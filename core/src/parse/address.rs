@@ -11,6 +11,8 @@ const MAX_LEN: usize = 255;
 /// Reads an address with or without a port, brackets, quotes, a zone and surrounding spaces.
 /// An IPv4-mapped address comes back as IPv4.
 ///
+/// Without brackets, what can be the last group of an IPv6 address is not taken for a port.
+///
 /// ```
 /// use core::net::IpAddr;
 /// use ratecore::parse;
@@ -38,17 +40,32 @@ pub fn address(text: impl AsRef<[u8]>) -> Result<IpAddr, AddressError> {
 fn host_and_port(text: &str) -> Result<IpAddr, AddressError> {
     let (before, port) = text.rsplit_once(':').ok_or(AddressError::NotAnAddress)?;
     let address = host(before).ok_or(AddressError::NotAnAddress)?;
+    if is_port(port) { Ok(address) } else { Err(AddressError::BadPort) }
+}
+
+fn is_port(text: &str) -> bool {
     // RFC 7239 lets a proxy hide the port behind a name that starts with an underscore.
-    let is_port = port.parse::<u16>().is_ok() || port.starts_with('_');
-    if is_port { Ok(address) } else { Err(AddressError::BadPort) }
+    match text.strip_prefix('_') {
+        Some(name) => is_made_of(name, |c| c.is_ascii_alphanumeric() || "._-".contains(c)),
+        None => is_made_of(text, |c| c.is_ascii_digit()) && text.parse::<u16>().is_ok(),
+    }
 }
 
 fn host(text: &str) -> Option<IpAddr> {
     let text = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     match text.split_once('%') {
-        Some((address, zone)) if !zone.is_empty() => address.parse().ok().map(IpAddr::V6),
+        Some((address, zone)) if is_zone(zone) => address.parse().ok().map(IpAddr::V6),
         _ => text.parse().ok(),
     }
+}
+
+/// Interfaces have all sorts of names, but a zone must not swallow a port or the next entry.
+fn is_zone(text: &str) -> bool {
+    is_made_of(text, |c| !c.is_control() && !r#":[]",;"#.contains(c))
+}
+
+fn is_made_of(text: &str, is_allowed: impl Fn(char) -> bool) -> bool {
+    !text.is_empty() && text.chars().all(is_allowed)
 }
 
 /// Why a text is not an address.

@@ -22,8 +22,9 @@ pub enum ProxyHeader {
 /// Finds a client's address from the connection's peer and one header.
 ///
 /// It walks the header from the right, and only as far as trusted proxies wrote it. What a client
-/// put to the left is never read. If a proxy's own entry is missing or is not an address, that
-/// proxy counts as the client, so a request always has a key.
+/// put to the left is never read, provided that each of those proxies adds an entry. If the
+/// client's entry is not an address, the proxy that wrote it counts as the client, so a request
+/// always has a key.
 ///
 /// ```
 /// use ratecore::parse::{self, ClientIp, IpNet};
@@ -51,12 +52,23 @@ enum Trust<R> {
 
 impl<R: AsRef<[IpNet]>> ClientIp<R> {
     /// Trusts the proxies in these ranges. With none, the header is ignored.
+    ///
+    /// Any host in them can name whichever client it likes, so they should hold only proxies.
     pub fn behind(trusted_proxies: R) -> Self {
         Self::trusting(Trust::Ranges(trusted_proxies))
     }
 
     /// Trusts the nearest `hops` proxies, wherever they are. This is safe only if no client can
     /// connect without passing through all of them.
+    ///
+    /// ```
+    /// use ratecore::parse::{self, ClientIp};
+    ///
+    /// let client_ip: ClientIp = ClientIp::behind_hops(2);
+    /// let key = client_ip.key(parse::address("10.0.0.1")?, ["1.1.1.1, 203.0.113.9, unknown"]);
+    /// assert_eq!(key, parse::address("203.0.113.9")?);
+    /// # Ok::<(), parse::AddressError>(())
+    /// ```
     pub fn behind_hops(hops: usize) -> Self {
         Self::trusting(Trust::Hops(hops))
     }
@@ -101,33 +113,36 @@ impl<R: AsRef<[IpNet]>> ClientIp<R> {
             ProxyHeader::Forwarded => {
                 let elements =
                     lines.flat_map(|line| forwarded::rsplit(line, b',')).filter(is_entry);
-                self.walk(peer, elements.map_while(forwarded::client))
+                self.walk(peer, elements.map(|element| forwarded::client(element).unwrap_or(b"")))
             }
         }
     }
 
     fn walk<'a>(&self, peer: IpAddr, entries: impl Iterator<Item = &'a [u8]>) -> IpAddr {
-        let mut addresses = entries.map_while(|entry| address(entry).ok());
-        let (mut client, mut hops) = (peer.to_canonical(), 0);
-        while self.trusts(client, hops)
-            && let Some(earlier) = addresses.next()
-        {
-            (client, hops) = (earlier, hops + 1);
-        }
-        client
-    }
-
-    fn trusts(&self, address: IpAddr, hops: usize) -> bool {
+        let mut addresses = entries.map(|entry| address(entry).ok());
+        let mut client = peer.to_canonical();
         match &self.trust {
-            Trust::Hops(trusted) => hops < *trusted,
-            Trust::Ranges(ranges) => ranges.as_ref().iter().any(|range| match (range, address) {
-                // A range of IPv4 addresses may itself be written in mapped form.
-                (IpNet::V6(range), IpAddr::V4(address)) => {
-                    range.prefix_len() >= 96 && range.contains(&address.to_ipv6_mapped())
+            // A count needs no address to go on, so it passes a proxy that is `unknown` or hidden.
+            Trust::Hops(hops) => addresses.take(*hops).flatten().last().unwrap_or(client),
+            Trust::Ranges(ranges) => {
+                while ranges.as_ref().iter().any(|range| contains(range, client))
+                    && let Some(Some(earlier)) = addresses.next()
+                {
+                    client = earlier;
                 }
-                _ => range.contains(&address),
-            }),
+                client
+            }
         }
+    }
+}
+
+fn contains(range: &IpNet, address: IpAddr) -> bool {
+    match (range, address) {
+        // A range of IPv4 addresses may itself be written in mapped form.
+        (IpNet::V6(range), IpAddr::V4(address)) => {
+            range.prefix_len() >= 96 && range.contains(&address.to_ipv6_mapped())
+        }
+        _ => range.contains(&address),
     }
 }
 
