@@ -77,3 +77,9 @@ fn a_log_that_is_too_long_points_to_the_strict_window() {
     }
     assert!(SlidingWindow::strict(rate, SlidingWindow::MAX_SEGMENTS).is_ok());
 }
+
+#[test]
+fn unwrapping_a_refusal_shows_its_message() {
+    let error = Gcra::new(rate("5/min"), 0).unwrap_err();
+    assert_eq!(format!("{error:?}"), format!("ConfigError({error})"));
+}

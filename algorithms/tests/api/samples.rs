@@ -34,18 +34,20 @@ const SAMPLES: &[(Kind, &str)] = &[
     (window(1), "6/s"),
     (window(4), "8/min"),
     (strict(7), "7/h"),
-    (window(2), "1/2ns"),
+    // Counters that reach into the bits of a store's markers.
+    (window(4), "255/10s"),
     // Windows that a word summarises.
     (window(16), "12/s"),
     (strict(9), "100/min"),
     (strict(128), "1000/day"),
-    // Windows that it cannot.
+    // Windows that it cannot, and logs.
     (window(5), "9/5ns"),
     (strict(3), "18446744073709551615/s"),
     (Kind::SlidingLog, "1/s"),
     (Kind::SlidingLog, "12/min"),
     (Kind::SlidingLog, "20/6ns"),
-    // A log short enough for a summary.
+    // Segments of one nanosecond that leave room for counters or a summary.
+    (window(2), "1/2ns"),
     (Kind::SlidingLog, "3/2ns"),
     // Quotas that deny everything.
     (Kind::Gcra { burst: 5 }, "0/s"),

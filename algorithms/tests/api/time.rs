@@ -38,6 +38,14 @@ fn time_stands_still_before_a_word_can_overflow() {
 }
 
 #[test]
+fn an_offset_brings_the_standstill_forward() {
+    let window = FixedWindow::new(rate("5/min")).unwrap().with_offset(Duration::from_secs(50));
+    let mut key = Key::new(window);
+    key.spend(Nanos::MAX - 49 * SECOND, 5);
+    assert_eq!(key.check(Nanos::MAX, 1).denial(), Some(Denial::Later));
+}
+
+#[test]
 fn an_offset_replaces_the_one_before() {
     let window = FixedWindow::new(rate("5/min")).unwrap();
     let [first, second] = [7, 20].map(Duration::from_secs);

@@ -1,10 +1,15 @@
 //! What a store can learn from a key's word alone.
 
-use ratecore_algorithms::{Algorithm, FRESH, Gcra, SlidingLog, SlidingWindow};
+use ratecore_algorithms::{Algorithm, FRESH, Gcra, MAX_WORD, SlidingLog, SlidingWindow};
 
 use crate::key::Key;
 use crate::samples::samples;
 use crate::{SECOND, nanos, rate};
+
+#[test]
+fn a_store_has_a_billion_words_for_its_markers() {
+    assert_eq!(u64::MAX - MAX_WORD, 1 << 30);
+}
 
 #[test]
 fn a_word_is_idle_from_the_instant_that_its_key_is_full() {
@@ -43,7 +48,8 @@ fn an_algorithm_says_what_state_it_needs() {
     assert_eq!(needs(window("255/min", 4)), (true, 0));
     assert_eq!(needs(window("1000/min", 4)), (true, 4));
     assert_eq!(needs(window("5/min", 60)), (true, 5));
-    assert_eq!(needs(window("1_000_000_000_000/min", 60)), (false, 60));
+    assert_eq!(needs(window("33_554_431/min", 128)), (true, 128));
+    assert_eq!(needs(window("33_554_432/min", 128)), (false, 128));
     assert_eq!(needs(log("5/min")), (false, 5));
     assert_eq!(needs(log("0/min")), (false, 1));
 }
