@@ -5,6 +5,9 @@
 //! - [`locked`] decides what the lock-free path cannot.
 //! - [`growth`] finds room for a new key or a longer history.
 
+// Under loom a shard has one overflow cell, and no table counts as small.
+#![cfg_attr(ratecore_loom, allow(clippy::modulo_one, clippy::absurd_extreme_comparisons))]
+
 mod budget;
 mod growth;
 mod hashing;

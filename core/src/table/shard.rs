@@ -25,6 +25,8 @@ pub(super) const GROUPS: usize = if cfg!(ratecore_loom) { 2 } else { 64 };
 pub(super) const SLOTS: usize = LANES * GROUPS;
 pub(super) const MAX_KEYS: usize = if cfg!(ratecore_loom) { 2 } else { SLOTS / 8 * 7 };
 pub(super) const CELLS: usize = if cfg!(ratecore_loom) { 1 } else { 16 };
+/// Under loom all keys have one tag and one home, so that any two can be mistaken for each other.
+const PLACING_BITS: u64 = if cfg!(ratecore_loom) { 0 } else { u64::MAX };
 
 /// Set in the generation while a writer moves slots.
 pub(super) const REBUILDING: u64 = 1;
@@ -61,12 +63,12 @@ pub(super) struct Shard<'a> {
 
 #[inline(always)]
 pub(super) fn tag(hash: u64) -> u64 {
-    hash >> 57 | 0x80
+    (hash & PLACING_BITS) >> 57 | 0x80
 }
 
 #[inline(always)]
 pub(super) fn home(hash: u64) -> usize {
-    (hash >> 48) as usize % SLOTS
+    ((hash & PLACING_BITS) >> 48) as usize % SLOTS
 }
 
 /// Where the words of slot `index` start. `SLOTS` gives the size of a whole shard.
