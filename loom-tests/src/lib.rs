@@ -1,0 +1,26 @@
+//! Shared set-up for the models in `tests/models`, which run ratecore's own code under loom.
+//!
+//! ```sh
+//! RUSTFLAGS="--cfg ratecore_loom" cargo test -p ratecore-loom-tests --target-dir target/loom
+//! ```
+//!
+//! The cfg swaps in loom's atomics and locks, and shrinks the table so that a few keys reach every
+//! path. A shard holds two keys, has one overflow cell, and sweeps a key as soon as it is idle.
+//! All keys have the same tag and home, so each takes the first free slot.
+
+#![cfg(ratecore_loom)]
+
+mod clock;
+mod halves;
+mod limiter;
+#[allow(unsafe_code)]
+mod memory;
+mod quotas;
+mod schedule;
+
+pub use crate::clock::LaggingClock;
+pub use crate::halves::{Half, halves};
+pub use crate::limiter::{Keyed, Requests, keyed, keyed_on};
+pub use crate::memory::without_memory;
+pub use crate::quotas::{LATER, LIMIT, PERIOD, START, algorithms, gcra, wide_window};
+pub use crate::schedule::{explore, race};

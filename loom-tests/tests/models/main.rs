@@ -1,0 +1,12 @@
+//! Each model races two threads through the public API, and then counts every permit.
+
+#![cfg(ratecore_loom)]
+
+mod insertion;
+mod last_permit;
+mod overflow;
+mod slot_reuse;
+mod split;
+mod stale_clock;
+mod sweep;
+mod wide_window;
