@@ -81,3 +81,17 @@ fn a_sweep_keeps_a_key_until_its_last_nanosecond() {
     );
     assert_eq!(limiter.check_at(&0_u64, 1, almost).retry_after(), Some(NANOSECOND));
 }
+
+#[test]
+fn an_earlier_time_gains_nothing_from_a_neighbour_turning_a_shared_cell() {
+    // No shard with histories fits this budget, so every key is on an overflow cell.
+    let options = ratecore::Options::with_seed([7; 32]).memory_budget(32 << 10).unwrap();
+    let log = ratecore::SlidingLog::new("1000/min".parse().unwrap()).unwrap();
+    let limiter = Limiter::with_options(log, CallerTime, options);
+    assert!(limiter.check_at(&0_u64, 1_000, Duration::ZERO).is_allowed());
+    for neighbour in 1..500_u64 {
+        assert!(limiter.check_at(&neighbour, 1, Duration::from_secs(60)).is_overflow());
+    }
+    let early = limiter.check_at(&0_u64, 1, Duration::from_secs(56));
+    assert_eq!(early.retry_after(), Some(Duration::from_secs(4)));
+}

@@ -110,6 +110,8 @@ impl<A: Algorithm> Table<A> {
                 return Err(Retry::Now);
             } else {
                 writer.set_cell(hash, word, history);
+                // Turning the cell's window has dropped permits that its other keys spent.
+                writer.books.forgotten_until = now;
                 overflow = true;
             }
         }

@@ -31,7 +31,7 @@ pub(super) struct Books {
     rebuilds: u64,
     /// A shard that is full and cannot split is not worth sweeping before this.
     pub(super) next_sweep: Nanos,
-    /// Some key that has been dropped was busy until then.
+    /// Some key without a slot may have been busy until then, and there is no record of it.
     pub(super) forgotten_until: Nanos,
     pub(super) overflow_decisions: u64,
     /// A shard is not worth searching for idle histories before this.
