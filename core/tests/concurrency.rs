@@ -3,25 +3,13 @@
 mod common;
 
 use std::sync::Barrier;
-use std::thread;
 
-use common::{MINUTE, SECOND, SHARD_KEYS, count_allowed, every_algorithm, gcra, seeded, window};
+use common::{
+    MINUTE, SECOND, SHARD_KEYS, count_allowed, every_algorithm, gcra, race, seeded, window,
+};
 use ratecore::{Limiter, ManualClock, UnkeyedLimiter};
 
 const MILLION: u64 = 1_000_000;
-
-/// Starts the threads together, gives each its number, and adds up what they return.
-fn race(threads: usize, work: impl Fn(usize) -> u64 + Sync) -> u64 {
-    let start = Barrier::new(threads);
-    let run = |number| {
-        start.wait();
-        work(number)
-    };
-    thread::scope(|scope| {
-        let racers: Vec<_> = (0..threads).map(|number| scope.spawn(move || run(number))).collect();
-        racers.into_iter().map(|racer| racer.join().unwrap()).sum()
-    })
-}
 
 #[test]
 fn twenty_threads_on_one_key_share_its_quota() {

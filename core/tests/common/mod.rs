@@ -2,6 +2,10 @@
 
 #![allow(dead_code, reason = "each test file uses only some of it")]
 
+pub(crate) mod witness;
+
+use std::sync::Barrier;
+use std::thread;
 use std::time::Duration;
 
 use ratecore::{
@@ -19,6 +23,35 @@ pub(crate) const YEAR: Duration = Duration::from_secs(31_557_600);
 
 /// The keys that a shard holds. One more makes it sweep or split.
 pub(crate) const SHARD_KEYS: u64 = 448;
+
+/// A key length for each width of slot, and one that is stored as a digest.
+pub(crate) const KEY_LENGTHS: [usize; 8] = [7, 15, 23, 39, 55, 79, 119, 120];
+
+/// A key of `len` bytes, distinct for each `id`, that takes no heap.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Name {
+    pub(crate) len: usize,
+    pub(crate) id: u32,
+}
+
+impl Name {
+    /// Takes each of [`KEY_LENGTHS`] in turn.
+    pub(crate) fn of_any_length(id: u32) -> Self {
+        Self { len: KEY_LENGTHS[id as usize % KEY_LENGTHS.len()], id }
+    }
+
+    pub(crate) fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let mut bytes = [0; 128];
+        bytes[..4].copy_from_slice(&self.id.to_le_bytes());
+        read(&bytes[..self.len])
+    }
+
+    pub(crate) fn check_at(self, limiter: &ByBytes, cost: u64, at: Duration) -> Decision {
+        self.with_bytes(|key| limiter.check_at(key, cost, at))
+    }
+}
+
+pub(crate) type ByBytes = Limiter<Vec<u8>, AnyAlgorithm, CallerTime>;
 
 pub(crate) fn rate(text: &str) -> Rate {
     text.parse().unwrap()
@@ -51,6 +84,11 @@ pub(crate) fn every_algorithm(text: &str) -> [AnyAlgorithm; 8] {
     ]
 }
 
+/// The longest that a key takes to get its whole limit back.
+pub(crate) fn refill_time(algorithm: AnyAlgorithm) -> Duration {
+    one_key(algorithm)(algorithm.limit(), START).reset_after()
+}
+
 /// A fixed hash seed, so that keys fall in the same shards on every run.
 pub(crate) fn seeded() -> Options {
     Options::with_seed([7; 32])
@@ -58,6 +96,19 @@ pub(crate) fn seeded() -> Options {
 
 pub(crate) fn count_allowed(decisions: impl IntoIterator<Item = Decision>) -> u64 {
     decisions.into_iter().map(|decision| u64::from(decision.is_allowed())).sum()
+}
+
+/// Starts the threads together, gives each its number, and adds up what they return.
+pub(crate) fn race(threads: usize, work: impl Fn(usize) -> u64 + Sync) -> u64 {
+    let start = Barrier::new(threads);
+    let run = |number| {
+        start.wait();
+        work(number)
+    };
+    thread::scope(|scope| {
+        let racers: Vec<_> = (0..threads).map(|number| scope.spawn(move || run(number))).collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+    })
 }
 
 /// Decides `(cost, time)` on one key, and insists that an unkeyed limiter says the same.

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod flood;
 mod histories;
 
 use std::net::IpAddr;
