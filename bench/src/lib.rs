@@ -6,6 +6,7 @@
 pub mod compare;
 pub mod contender;
 pub mod fixture;
+pub mod flood;
 pub mod growth;
 pub mod picture;
 pub mod replay;

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ratecore_bench::{compare, picture, replay};
+use ratecore_bench::{compare, flood, picture, replay};
 
 /// Measures ratecore and replays traces through it.
 #[derive(Debug, Parser)]
 enum Command {
     /// Measure ratecore beside other limiters, and print a Markdown table.
     Compare(compare::Args),
+    /// Flood a small memory budget with new keys, and check what must survive it.
+    Flood(flood::Args),
     /// Draw the same traffic through each algorithm, and print it as SVG.
     Picture,
     /// Run a trace through a keyed limiter, on the trace's own time.
@@ -19,6 +21,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Compare(args) => compare::run(&args),
+        Command::Flood(args) => flood::run(&args),
         Command::Picture => picture::run(),
         Command::Replay(args) => replay::run(&args),
     };
