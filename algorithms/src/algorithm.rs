@@ -6,7 +6,7 @@ use crate::bucket::Bucket;
 use crate::decision::Reading;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
-use crate::{AnyAlgorithm, Decision, History, Storage};
+use crate::{AnyAlgorithm, Decision, History, Storage, Ticket};
 
 /// Nanoseconds on a limiter's timeline.
 pub type Nanos = u64;
@@ -24,12 +24,15 @@ pub struct Step {
     pub word: u64,
     /// What to tell the caller, once the state is stored.
     pub decision: Decision,
-    /// Whether this is a denial that might not stand 10 µs later. A clock read that the processor
-    /// ran early lags by less than that, so only such a denial needs confirming.
+    /// Whether this is a denial that might not stand [`NARROW`](Self::NARROW) later.
     pub is_narrow: bool,
 }
 
 impl Step {
+    /// A clock read that the processor ran early lags by less than this, so only a denial that
+    /// ends this soon needs confirming.
+    pub const NARROW: Nanos = 10_000;
+
     #[inline(always)]
     pub(crate) fn new(word: u64, decision: Decision) -> Self {
         Self { word, decision, is_narrow: false }
@@ -161,6 +164,36 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Ledger(ledger) => ledger.charge(word, history, now, cost),
             _ => self.step(word, now, cost).map_or(word, |step| step.word),
         }
+    }
+
+    /// Gives back the part of an admission that time has not. Returns the new word, and the units
+    /// taken out of the old one.
+    ///
+    /// `taken_out` is at least the sum of those units over the key's refunds since the admission.
+    /// The quota must not have changed meanwhile, nor the key been reset.
+    fn refund(
+        &self,
+        word: u64,
+        history: &mut History<impl Storage>,
+        ticket: &Ticket,
+        taken_out: u64,
+        now: Nanos,
+    ) -> (u64, u64) {
+        match self.engine() {
+            Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
+                let units = bucket.refundable(word, ticket, taken_out, now);
+                (word - units, units)
+            }
+            Engine::Packed(packed) => packed.refund(word, ticket, now),
+            Engine::Ledger(ledger) => ledger.refund(word, history, ticket, now),
+        }
+    }
+
+    /// Whether a charge at a future time holds a waiter's place: it leaves the key owing more than
+    /// its limit, and so denies everything until then.
+    #[inline]
+    fn can_reserve(&self) -> bool {
+        matches!(self.engine(), Engine::Smooth(_) | Engine::Bucket(_))
     }
 
     /// The largest word that decides as [`FRESH`] does from `now` on, and so can be forgotten.

@@ -3,10 +3,12 @@
 //! Units accrue as the grid's marks pass. The word is the total that must have accrued for the
 //! bucket to be full again, so what a key owes is the word less what has accrued by now.
 
+use crate::carry::Usage;
 use crate::decision::{Meter, Reading};
 use crate::error::Cause;
 use crate::grid::{Grid, Position, Spacing};
-use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step};
+use crate::words::EngineWords;
+use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bucket {
@@ -102,5 +104,49 @@ impl Bucket {
 
     pub(crate) fn idle_at(&self, word: u64) -> Nanos {
         self.grid.reaches(word.div_ceil(self.per_mark))
+    }
+
+    /// The units of `ticket` that have surely not accrued again.
+    ///
+    /// Spending is a queue that accrual serves in order. The ticket's units ended at its word, less
+    /// whatever has been taken out ahead of them since. And however the queue has changed, no more
+    /// of them have been served than has accrued since they joined it.
+    pub(crate) fn refundable(&self, word: u64, ticket: &Ticket, taken_out: u64, now: Nanos) -> u64 {
+        let accrued = self.idle_ceiling(now);
+        let owed = word.saturating_sub(accrued);
+        if owed > self.capacity {
+            // Waiters have been given their times, and a gap would let another share one.
+            return 0;
+        }
+        let units = ticket.cost.saturating_mul(self.per_permit);
+        let by_place = ticket.full_at.saturating_sub(taken_out).saturating_sub(accrued);
+        let by_time =
+            units.saturating_sub((accrued + self.capacity).saturating_sub(ticket.empty_at));
+        by_place.max(by_time).min(units).min(owed)
+    }
+
+    pub(crate) fn usage(&self, word: u64, now: Nanos) -> Usage {
+        let owed = word.saturating_sub(self.idle_ceiling(now));
+        let spent = owed.min(self.capacity);
+        Usage { spent, reserved: owed - spent, per_permit: self.per_permit }
+    }
+
+    /// The word of a key that owes `usage` at `now`. Parts of a permit carry over too, or frequent
+    /// changes would stop the refill.
+    pub(crate) fn owing(&self, usage: Usage, now: Nanos) -> u64 {
+        let convert = |units: u64| {
+            (u128::from(units) * u128::from(self.per_permit)).div_ceil(usage.per_permit.into())
+        };
+        let owed = convert(usage.spent).min(self.capacity.into()) + convert(usage.reserved);
+        (u128::from(self.idle_ceiling(now)) + owed).min(MAX_WORD.into()) as u64
+    }
+
+    pub(crate) fn to_words(self) -> EngineWords {
+        (self.grid.to_words(), [self.limit, self.per_permit, self.per_mark, self.capacity])
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_words((grid, [limit, per_permit, per_mark, capacity]): EngineWords) -> Self {
+        Self { grid: Grid::from_words(grid), limit, per_permit, per_mark, capacity }
     }
 }

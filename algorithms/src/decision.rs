@@ -15,7 +15,7 @@ use crate::grid::Spacing;
 pub enum Denial {
     /// The permits are spent. The same request passes after [`Decision::retry_after`].
     Later,
-    /// The cost is above the limit, so no wait helps.
+    /// The cost is above the limit, or the key is blocked for good, so no wait helps.
     Never,
 }
 
@@ -44,6 +44,24 @@ pub(crate) struct Reading {
     pub(crate) place: Nanos,
     pub(crate) left: u64,
     pub(crate) full_at: u64,
+}
+
+/// What [`Algorithm::refund`](crate::Algorithm::refund) needs to know of an admission.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub(crate) cost: u64,
+    pub(crate) full_at: u64,
+    /// For a bucket, the word that would have left it empty at the time.
+    pub(crate) empty_at: u64,
+}
+
+impl Ticket {
+    /// The ticket for `cost` permits that an algorithm admitted with `decision`.
+    #[inline(always)]
+    pub fn new(decision: &Decision, cost: u64) -> Self {
+        let Reading { left, full_at, .. } = decision.reading;
+        Self { cost, full_at, empty_at: full_at.wrapping_add(left) }
+    }
 }
 
 /// Whether a request may go ahead, and the key's standing at that same instant.

@@ -3,12 +3,12 @@
 use core::time::Duration;
 
 use crate::Nanos;
+use crate::words::GridWords;
 
 /// Every grid counts exactly for at least this long: 50 years of 365.25 days.
 const MIN_UPTIME: Nanos = 50 * 31_557_600 * 1_000_000_000;
 
-/// How soon a wait must end for its denial to count as narrow.
-const NARROW: Nanos = 10_000;
+const NARROW: Nanos = crate::Step::NARROW;
 
 /// `marks` marks in every `period` nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +129,50 @@ impl Grid {
             mark: place * whole + (scaled >> 64) as u64,
             mark_soon: soon * whole + (product(high + 1, soon) >> 64) as u64,
         }
+    }
+
+    pub(crate) fn to_words(self) -> GridWords {
+        let Self {
+            spacing,
+            whole,
+            fraction: [high, low],
+            offset,
+            horizon,
+            identity_until,
+            coarse_until,
+        } = self;
+        [
+            spacing.marks,
+            spacing.period,
+            whole,
+            high,
+            low,
+            offset,
+            horizon,
+            identity_until,
+            coarse_until,
+        ]
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_words(words: GridWords) -> Self {
+        let [marks, period, whole, high, low, offset, horizon, identity_until, coarse_until] =
+            words;
+        let spacing = Spacing { marks, period };
+        Self {
+            spacing,
+            whole,
+            fraction: [high, low],
+            offset,
+            horizon,
+            identity_until,
+            coarse_until,
+        }
+    }
+
+    /// The last instant before the mark after `mark`.
+    pub(crate) fn end_of(&self, mark: u64) -> Nanos {
+        self.reaches(mark + 1).saturating_sub(1)
     }
 
     /// The first instant on the limiter's timeline at which `mark` has been reached.

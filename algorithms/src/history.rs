@@ -58,6 +58,11 @@ impl<S: Storage> History<S> {
         self.blurred
     }
 
+    /// Forgets every lot, and keeps the room.
+    pub fn clear(&mut self) {
+        (self.len, self.blurred) = (0, false);
+    }
+
     /// The same history in other storage, blurred if that is too small.
     pub fn copy_to<T: Storage>(&self, storage: T) -> History<T> {
         let mut copy =
@@ -152,6 +157,33 @@ impl<S: Storage> History<S> {
         } else {
             self.push(Lot { expiry, total });
         }
+    }
+
+    /// Takes up to `permits` out of the lot that returns at `expiry`, and says how many it took.
+    pub(crate) fn take_out(&mut self, expiry: u64, permits: u64) -> u64 {
+        let index = self.partition_point(|index| self.lot(index).expiry < expiry);
+        if index == self.len() || self.lot(index).expiry != expiry {
+            return 0;
+        }
+        let held = self.permits_in(index + 1) - self.permits_in(index);
+        let taken = held.min(permits);
+        // No lot stays empty, so the first and last always mark real returns.
+        let (len, gap) = (self.len(), usize::from(taken == held));
+        for index in index..len - gap {
+            let Lot { expiry, total } = self.lot(index + gap);
+            let (lot, position) =
+                (Lot { expiry, total: total.wrapping_sub(taken) }, self.position(index));
+            if index + 1 == len {
+                self.newest = lot;
+            } else {
+                self.storage.as_mut()[position] = lot;
+            }
+        }
+        if let Some(last) = (len - gap).checked_sub(1) {
+            (self.oldest_expiry, self.newest) = (self.lot(0).expiry, self.lot(last));
+        }
+        self.len -= gap as u16;
+        taken
     }
 
     #[inline]

@@ -10,10 +10,12 @@
 //! Such requests raise only the word's count, and the surplus belongs to the newest lot. A count of
 //! zero means that the word has no summary. Where the bits are too few for one, it never has.
 
+use crate::carry::Spending;
 use crate::decision::{Meter, Reading};
 use crate::grid::{Grid, Position, Spacing};
 use crate::packed::low_bits;
-use crate::{Decision, History, MAX_WORD, Nanos, Step, Storage};
+use crate::words::EngineWords;
+use crate::{Decision, History, MAX_WORD, Nanos, Step, Storage, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ledger {
@@ -170,5 +172,47 @@ impl Ledger {
 
     pub(crate) fn idle_at(&self, word: u64) -> Nanos {
         self.grid.reaches(word >> self.shift)
+    }
+
+    pub(crate) fn refund(
+        &self,
+        word: u64,
+        history: &mut History<impl Storage>,
+        ticket: &Ticket,
+        now: Nanos,
+    ) -> (u64, u64) {
+        if ticket.full_at <= self.grid.locate(now).mark {
+            return (word, 0);
+        }
+        self.catch_up(word, history);
+        let permits = history.take_out(ticket.full_at, ticket.cost);
+        (self.summary(word >> self.shift, history), permits)
+    }
+
+    /// What still counts at `now`, oldest first.
+    pub(crate) fn spending(
+        &self,
+        word: u64,
+        history: &History<impl Storage>,
+        now: Nanos,
+    ) -> impl Iterator<Item = Spending> + Clone {
+        let expired = history.expired(self.expiry(word, self.grid.locate(now).mark) - self.span);
+        (expired..history.len()).map(move |index| {
+            let surplus = if index + 1 == history.len() { self.surplus(word, history) } else { 0 };
+            Spending {
+                by: self.grid.end_of(history.lot(index).expiry - self.span),
+                permits: history.permits_in(index + 1) - history.permits_in(index) + surplus,
+            }
+        })
+    }
+
+    pub(crate) fn to_words(self) -> EngineWords {
+        (self.grid.to_words(), [self.limit, self.span, self.count_bits.into(), self.shift.into()])
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_words((grid, [limit, span, count_bits, shift]): EngineWords) -> Self {
+        let (count_bits, shift) = (count_bits as u32, shift as u32);
+        Self { grid: Grid::from_words(grid), limit, span, count_bits, shift }
     }
 }

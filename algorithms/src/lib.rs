@@ -23,6 +23,7 @@
 
 mod algorithm;
 mod bucket;
+mod carry;
 mod decision;
 mod error;
 mod grid;
@@ -31,9 +32,11 @@ mod ledger;
 mod packed;
 mod quotas;
 mod rate;
+mod words;
 
 pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Step};
-pub use decision::{Decision, Denial};
+pub use carry::Standing;
+pub use decision::{Decision, Denial, Ticket};
 pub use error::ConfigError;
 pub use history::{History, Lot, Storage};
 pub use quotas::{AnyAlgorithm, FixedWindow, Gcra, SlidingLog, SlidingWindow, TokenBucket};

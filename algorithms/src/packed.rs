@@ -6,9 +6,11 @@
 //!
 //! The counters are running sums, so turning the window is one shift and spending is one add.
 
+use crate::carry::Spending;
 use crate::decision::{Meter, Reading};
 use crate::grid::{Grid, Position, Spacing};
-use crate::{Decision, MAX_WORD, Nanos, Step};
+use crate::words::EngineWords;
+use crate::{Decision, MAX_WORD, Nanos, Step, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packed {
@@ -87,6 +89,50 @@ impl Packed {
 
     pub(crate) fn idle_at(&self, word: u64) -> Nanos {
         self.grid.reaches(word >> self.shift)
+    }
+
+    pub(crate) fn refund(&self, word: u64, ticket: &Ticket, now: Nanos) -> (u64, u64) {
+        let (expiry, counters) = self.turn(word, self.grid.locate(now).mark);
+        let Some(age) = expiry.checked_sub(ticket.full_at).filter(|&age| age < self.span) else {
+            return (word, 0);
+        };
+        let permits = self.spent(counters, age).min(ticket.cost);
+        let older_sums = self.ones << (age as u32 * self.counter_bits) & self.mask;
+        ((expiry << self.shift | counters) - permits * older_sums, permits)
+    }
+
+    /// The permits of the segment that is `age` before the newest.
+    fn spent(&self, counters: u64, age: u64) -> u64 {
+        let sum = |count: u64| self.sums(counters).take(count as usize).last().unwrap_or(0);
+        sum(age + 1) - sum(age)
+    }
+
+    /// What still counts at `now`, oldest first.
+    pub(crate) fn spending(&self, word: u64, now: Nanos) -> impl Iterator<Item = Spending> + Clone {
+        let (expiry, counters) = self.turn(word, self.grid.locate(now).mark);
+        (0..self.span).rev().map(move |age| Spending {
+            by: self.grid.end_of((expiry - self.span).saturating_sub(age)),
+            permits: self.spent(counters, age),
+        })
+    }
+
+    pub(crate) fn to_words(self) -> EngineWords {
+        let bits = u64::from(self.shift) << 32 | u64::from(self.counter_bits);
+        (self.grid.to_words(), [self.limit, self.span, bits, self.ones])
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_words((grid, [limit, span, bits, ones]): EngineWords) -> Self {
+        let (shift, counter_bits) = ((bits >> 32) as u32, bits as u32);
+        Self {
+            grid: Grid::from_words(grid),
+            limit,
+            span,
+            counter_bits,
+            shift,
+            mask: low_bits(shift % u64::BITS),
+            ones,
+        }
     }
 }
 

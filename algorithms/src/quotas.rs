@@ -9,6 +9,7 @@ use crate::grid::Spacing;
 use crate::history::Lots;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
+use crate::words::{self, WORDS};
 use crate::{Algorithm, ConfigError, Rate};
 
 /// The generic cell rate algorithm: up to `burst` at once, then evenly spaced at the rate.
@@ -234,6 +235,30 @@ enum Any {
 }
 
 impl AnyAlgorithm {
+    #[doc(hidden)]
+    pub const WORDS: usize = WORDS;
+
+    /// For `ratecore`'s table, which publishes quotas through atomics. The layout is not stable.
+    #[doc(hidden)]
+    pub fn to_words(self) -> [u64; WORDS] {
+        match self.0 {
+            Any::Bucket(bucket) => words::join(0, bucket.to_words()),
+            Any::Packed(packed) => words::join(1, packed.to_words()),
+            Any::Ledger(ledger) => words::join(2, ledger.to_words()),
+        }
+    }
+
+    /// Takes any words, but only those from [`to_words`](Self::to_words) give a usable algorithm.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn from_words(words: [u64; WORDS]) -> Self {
+        Self(match words::split(words) {
+            (0, words) => Any::Bucket(Bucket::from_words(words)),
+            (1, words) => Any::Packed(Packed::from_words(words)),
+            (_, words) => Any::Ledger(Ledger::from_words(words)),
+        })
+    }
+
     fn of(engine: Engine<'_>) -> Self {
         Self(match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => Any::Bucket(*bucket),

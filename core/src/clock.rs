@@ -1,11 +1,15 @@
 //! Where a limiter's time comes from.
 
 mod system;
+mod time;
 
 use core::fmt;
 use core::time::Duration;
 
 pub use self::system::SystemClock;
+#[cfg(feature = "alloc")]
+pub(crate) use self::time::ReadAlready;
+pub(crate) use self::time::{Time, Timeline, nanos};
 use crate::Nanos;
 use crate::sync::{AtomicU64, Relaxed};
 
@@ -41,6 +45,19 @@ pub trait Clock {
     fn now_ordered(&self) -> Nanos {
         self.now()
     }
+
+    /// Blocks for about `duration` of this clock's time.
+    #[cfg(feature = "std")]
+    fn sleep(&self, duration: Duration) {
+        std::thread::sleep(duration);
+    }
+
+    /// Whether this is a [`SystemClock`], so that several limiters can share one reading.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn is_system(&self) -> bool {
+        false
+    }
 }
 
 macro_rules! forward_clock {
@@ -54,6 +71,16 @@ macro_rules! forward_clock {
             #[inline]
             fn now_ordered(&self) -> Nanos {
                 C::now_ordered(self)
+            }
+
+            #[cfg(feature = "std")]
+            fn sleep(&self, duration: Duration) {
+                C::sleep(self, duration);
+            }
+
+            #[inline(always)]
+            fn is_system(&self) -> bool {
+                C::is_system(self)
             }
         }
     };
@@ -103,6 +130,12 @@ impl Clock for ManualClock {
     fn now(&self) -> Nanos {
         self.0.load(Relaxed)
     }
+
+    /// Advances the clock instead.
+    #[cfg(feature = "std")]
+    fn sleep(&self, duration: Duration) {
+        self.advance(duration);
+    }
 }
 
 impl fmt::Debug for ManualClock {
@@ -140,68 +173,4 @@ mod sealed {
             0
         }
     }
-}
-
-/// The time of one call, since the limiter's start.
-pub(crate) trait Time: Copy {
-    /// Whether [`ordered`](Self::ordered) can be later than [`quick`](Self::quick).
-    const CAN_LAG: bool;
-
-    fn quick(self) -> Nanos;
-
-    fn ordered(self) -> Nanos;
-}
-
-/// A clock, and its reading at the limiter's start.
-#[derive(Debug)]
-pub(crate) struct Timeline<C> {
-    clock: C,
-    origin: Nanos,
-}
-
-impl<C: TimeSource> Timeline<C> {
-    pub(crate) fn start(clock: C) -> Self {
-        Self { origin: clock.origin(), clock }
-    }
-}
-
-impl<C: Clock> Time for &Timeline<C> {
-    const CAN_LAG: bool = true;
-
-    #[inline(always)]
-    fn quick(self) -> Nanos {
-        // A branch that is never taken is cheaper than saturating.
-        self.clock.now().checked_sub(self.origin).unwrap_or_else(before_the_start)
-    }
-
-    #[inline]
-    fn ordered(self) -> Nanos {
-        self.clock.now_ordered().saturating_sub(self.origin)
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn before_the_start() -> Nanos {
-    0
-}
-
-/// The caller's own time.
-impl Time for Nanos {
-    const CAN_LAG: bool = false;
-
-    #[inline(always)]
-    fn quick(self) -> Nanos {
-        self
-    }
-
-    #[inline(always)]
-    fn ordered(self) -> Nanos {
-        self
-    }
-}
-
-#[inline]
-pub(crate) fn nanos(duration: Duration) -> Nanos {
-    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
 }

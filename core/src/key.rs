@@ -9,7 +9,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-pub(crate) use self::packing::{DigestKey, MAX_WIDTH, Visitor, WIDTHS};
+pub(crate) use self::packing::{DigestKey, MAX_WIDTH, Packed, Visitor, WIDTHS};
 
 /// A value that a limiter can count by. It is borrowed, and checking it allocates nothing.
 ///

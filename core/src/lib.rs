@@ -18,6 +18,8 @@
 //! | `std` (default) | `SystemClock` and random seeds |
 
 #![no_std]
+// Sealed traits mention internal types, which are therefore `pub` in private modules.
+#![allow(unreachable_pub, missing_debug_implementations)]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
@@ -25,6 +27,7 @@ extern crate alloc;
 extern crate std;
 
 mod clock;
+mod entry;
 #[cfg(feature = "alloc")]
 mod key;
 #[cfg(feature = "alloc")]
@@ -37,6 +40,7 @@ pub mod parse;
 #[cfg(feature = "alloc")]
 #[allow(unsafe_code)]
 mod raw;
+mod request;
 mod sync;
 #[cfg(feature = "alloc")]
 mod table;
@@ -49,13 +53,14 @@ pub use ratecore_algorithms::{
 };
 
 pub use crate::clock::{CallerTime, Clock, ManualClock, SystemClock, TimeSource};
+pub use crate::request::{ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all};
 pub use crate::unkeyed::UnkeyedLimiter;
 #[cfg(feature = "alloc")]
 pub use crate::{
     key::{Encoder, Key},
     limiter::Limiter,
     options::{BudgetTooSmall, Options},
-    table::Stats,
+    table::{NoRoom, Override, Stats},
 };
 
 /// Compiles and runs the examples in the manual.
@@ -65,4 +70,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/algorithms.md")]
     struct Algorithms;
+    #[doc = include_str!("../../docs/frontend.md")]
+    struct Frontend;
+    #[doc = include_str!("../../docs/from-governor.md")]
+    struct FromGovernor;
 }

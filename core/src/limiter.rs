@@ -1,13 +1,23 @@
 //! A limit for each key.
 
+mod account;
+mod caller_time;
+
+use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 use core::time::Duration;
 
-use crate::clock::{Time, Timeline, nanos};
-use crate::key::Visitor;
+use self::account::KeyAccount;
+use crate::clock::{Time, Timeline};
+use crate::key::Packed;
+use crate::request::Account;
 use crate::table::Table;
-use crate::{Algorithm, CallerTime, Clock, Decision, Key, Options, Stats, SystemClock, TimeSource};
+use crate::update::Ask;
+use crate::{
+    Algorithm, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override, Receipt, Request,
+    Stats, SystemClock, TimeSource,
+};
 
 /// A limit for each key, shared between threads by reference.
 ///
@@ -61,9 +71,26 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         self.table.stats()
     }
 
+    /// Forgets `key`'s usage, and voids its receipts. An override stays.
+    pub fn reset<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) {
+        // At time zero no override has ended, and one that has will carry over no usage.
+        self.account(key, 0).with_entry(|entry| entry.reset());
+    }
+
     #[inline(always)]
-    fn spend(&self, key: &(impl Key + ?Sized), cost: u64, time: impl Time) -> Decision {
-        key.pack(self.table.digest_key(), Check { table: &self.table, cost, time })
+    fn account<'a, Q: ?Sized, T>(&'a self, key: &'a Q, time: T) -> KeyAccount<'a, A, Q, T> {
+        KeyAccount { table: &self.table, key, time }
+    }
+
+    fn pack(&self, key: &(impl Key + ?Sized)) -> Packed {
+        Packed::new(key, self.table.digest_key())
+    }
+
+    fn redeem(&self, receipt: Receipt, time: impl Time) -> bool {
+        receipt.redeem(self.table.issuer).is_some_and(|(payer, charge)| {
+            self.table.with_entry(payer.key.words(), time, |entry| entry.refund(charge, time))
+                == Some(true)
+        })
     }
 }
 
@@ -71,60 +98,122 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// Spends one of `key`'s permits if it has one.
     #[inline(always)]
     pub fn check<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Decision {
-        self.spend(key, 1, &self.timeline)
+        self.check_n(key, 1)
     }
 
-    /// Spends `cost` of `key`'s permits if it has all of them, and none otherwise.
+    /// Spends `cost` of `key`'s permits if it has all of them, and none otherwise. A cost of zero
+    /// always passes, and reports the key's standing.
     #[inline(always)]
     pub fn check_n<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
-        self.spend(key, cost, &self.timeline)
+        self.account(key, &self.timeline).decide(Ask::check(cost))
     }
-}
 
-impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
-    /// [`check_n`](Self::check_n) at `now` since the limiter's start.
+    /// The decision that [`check`](Self::check) would give, without spending or creating the key.
+    #[inline(always)]
+    pub fn peek<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Decision {
+        self.request(key, 1).peek()
+    }
+
+    /// Checks each key for its cost, in order, and appends the decisions.
     ///
-    /// A time earlier than one already given never gains permits, but may be denied.
+    /// It reads the clock once for every 32, and fetches their slots together, which pays most on
+    /// tables that outgrow the processor's caches.
+    ///
+    /// ```
+    /// use ratecore::{Gcra, Limiter};
+    ///
+    /// let limiter = Limiter::new(Gcra::new("1/min".parse()?, 1)?);
+    /// let mut decisions = Vec::new();
+    /// limiter.check_batch(["a", "b", "a"].map(|key| (key, 1)), &mut decisions);
+    /// assert!(decisions.iter().map(|decision| decision.is_allowed()).eq([true, true, false]));
+    /// # Ok::<(), ratecore::ConfigError>(())
+    /// ```
+    pub fn check_batch<'k, Q: Key<Owned = K> + ?Sized + 'k>(
+        &self,
+        requests: impl IntoIterator<Item = (&'k Q, u64)>,
+        decisions: &mut Vec<Decision>,
+    ) {
+        self.table.check_batch(requests.into_iter(), &self.timeline, decisions);
+    }
+
+    /// A request for `cost` of `key`'s permits, to peek at, refund, wait for or combine with others.
+    #[inline(always)]
+    pub fn request<'a, Q: Key<Owned = K> + ?Sized>(
+        &'a self,
+        key: &'a Q,
+        cost: u64,
+    ) -> Request<'a, impl ClockedTarget<'a> + use<'a, K, A, C, Q>> {
+        Request::new(self.account(key, &self.timeline), cost)
+    }
+
+    /// Gives back what time has not yet restored of an admission, and says if that was anything.
+    ///
+    /// It never creates permits. It gives nothing after a reset or a change of quota, while waiters
+    /// are queued, or for an overflow decision or another limiter's receipt.
+    pub fn refund(&self, receipt: Receipt) -> bool {
+        self.redeem(receipt, &self.timeline)
+    }
+
+    /// Changes the quota of every key that has no override, a shard at a time while checks go on.
+    ///
+    /// What a key has used carries over, up to the new limit.
+    ///
+    /// ```
+    /// use ratecore::{Limiter, SlidingLog};
+    ///
+    /// let limiter = Limiter::new(SlidingLog::new("60/min".parse()?)?);
+    /// assert!(limiter.check_n("alice", 60).is_allowed());
+    /// limiter.set_quota(SlidingLog::new("70/min".parse()?)?)?;
+    /// assert_eq!(limiter.check("alice").remaining(), 9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the new quota is the first to keep histories, and the budget has no room for them. The
+    /// old quota then stays.
+    pub fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
+        self.table.set_quota(algorithm.into(), &self.timeline)
+    }
+
+    /// Treats `key` differently from the others, for `duration` or until told otherwise.
+    ///
+    /// Usage carries over into the override and out of it, as for [`set_quota`](Self::set_quota).
     ///
     /// ```
     /// use core::time::Duration;
-    /// use ratecore::{CallerTime, Gcra, Limiter};
+    /// use ratecore::{Gcra, Limiter, Override};
     ///
-    /// let limiter = Limiter::with_clock(Gcra::new("1/min".parse()?, 1)?, CallerTime);
-    /// assert!(limiter.check_at("alice", 1, Duration::ZERO).is_allowed());
+    /// let limiter = Limiter::new(Gcra::new("60/h".parse()?, 60)?);
+    /// let launch_day = Override::Quota(Gcra::new("600/h".parse()?, 600)?);
+    /// limiter.set_override("acme", launch_day, Some(Duration::from_secs(86_400)))?;
+    /// limiter.set_override("abuser", Override::Blocked, None)?;
     ///
-    /// let decision = limiter.check_at("alice", 1, Duration::from_secs(45));
-    /// assert_eq!(decision.retry_after(), Some(Duration::from_secs(15)));
-    /// # Ok::<(), ratecore::ConfigError>(())
+    /// assert_eq!(limiter.check("acme").limit(), 600);
+    /// assert!(!limiter.check("abuser").is_allowed());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[inline(always)]
-    pub fn check_at<Q: Key<Owned = K> + ?Sized>(
+    ///
+    /// # Errors
+    ///
+    /// If there are 131,072 overrides already, or the budget has no room. Nothing changes then.
+    pub fn set_override<Q: Key<Owned = K> + ?Sized>(
         &self,
         key: &Q,
-        cost: u64,
-        now: Duration,
-    ) -> Decision {
-        self.spend(key, cost, nanos(now))
+        treatment: Override<A>,
+        duration: Option<Duration>,
+    ) -> Result<(), NoRoom> {
+        self.table.set_override(self.pack(key).words(), treatment, duration, &self.timeline)
+    }
+
+    /// Ends `key`'s override now, and says if it had one.
+    pub fn remove_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
+        self.table.remove_override(self.pack(key).words(), &self.timeline)
     }
 }
 
-impl<K, A: Algorithm, C> fmt::Debug for Limiter<K, A, C> {
+impl<K, A, C> fmt::Debug for Limiter<K, A, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Limiter").field("algorithm", self.table.algorithm()).finish_non_exhaustive()
-    }
-}
-
-struct Check<'a, A, T> {
-    table: &'a Table<A>,
-    cost: u64,
-    time: T,
-}
-
-impl<A: Algorithm, T: Time> Visitor for Check<'_, A, T> {
-    type Output = Decision;
-
-    #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
-        self.table.check(key, self.cost, self.time)
+        f.debug_struct("Limiter").finish_non_exhaustive()
     }
 }

@@ -4,32 +4,43 @@
 //! - [`writer`] changes one under its lock.
 //! - [`locked`] decides what the lock-free path cannot.
 //! - [`growth`] finds room for a new key or a longer history.
+//! - [`rules`] holds quotas other than the first, and [`changes`] moves keys between them.
 
 // Under loom a shard has one overflow cell, and no table counts as small.
 #![cfg_attr(ratecore_loom, allow(clippy::modulo_one, clippy::absurd_extreme_comparisons))]
 
+mod batch;
 mod budget;
+mod changes;
 mod growth;
 mod hashing;
 mod locked;
+mod rules;
 mod shard;
 mod writer;
 
+use alloc::boxed::Box;
 use alloc::vec;
 
-use ratecore_algorithms::History;
+use ratecore_algorithms::{History, MAX_WORD, Step};
 
 use self::budget::Budget;
+pub use self::changes::{NoRoom, Override};
 use self::hashing::Secrets;
-use self::shard::{CELLS, Head, Shard};
+use self::rules::Rules;
+use self::shard::{CELLS, Head, OTHER_QUOTA, REBUILDING, Shard};
 use self::writer::Writer;
-use crate::clock::Time;
+use crate::clock::{ReadAlready, Time};
+use crate::entry::{Journal, Stamp};
 use crate::key::{DigestKey, WIDTHS};
 use crate::lots::Lots;
 use crate::raw::Directory;
-use crate::sync::AtomicU64;
-use crate::update::{self, Doubt};
-use crate::{Algorithm, Decision, Options};
+use crate::request::Issuer;
+use crate::sync::{Acquire, AtomicU64};
+use crate::update::{self, Ask, Doubt, Seen};
+use crate::{Algorithm, Decision, Nanos, Options};
+
+const JOURNALS: usize = if cfg!(ratecore_loom) { 1 } else { 256 };
 
 /// What a keyed limiter holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,15 +52,21 @@ pub struct Stats {
     pub bytes: usize,
     /// Decisions so far for which [`Decision::is_overflow`] was true.
     pub overflow_decisions: u64,
+    /// Keys with an override, including ended ones that have not been cleared away yet.
+    pub overrides: usize,
 }
 
 pub(crate) struct Table<A> {
+    /// The quota that the table was built with. It never changes, so the plain check reads it freely.
     algorithm: A,
     secrets: Secrets,
     directories: [Directory<Head>; WIDTHS.len()],
     budget: Budget,
     /// Which shards to search next for idle histories.
     reclaim_cursor: AtomicU64,
+    rules: Rules,
+    journals: Box<[Journal; JOURNALS]>,
+    pub(crate) issuer: Issuer,
 }
 
 /// Marks a branch as seldom taken. Marking the function it calls would optimise that for size.
@@ -63,25 +80,49 @@ fn class_of(width: usize) -> usize {
     WIDTHS.iter().filter(|&&narrower| narrower < width).count()
 }
 
+/// Whether a slot holds a state under the table's first quota, and not a marker.
+#[inline(always)]
+fn is_plain(slot: Seen<'_>) -> bool {
+    slot.mask & (REBUILDING | OTHER_QUOTA) == 0 && slot.word <= MAX_WORD
+}
+
 impl<A: Algorithm> Table<A> {
     pub(crate) fn new(algorithm: A, options: &Options) -> Self {
         // Each directory starts with a shard that has overflow cells but no slots, so that an
         // unused width costs little and a key has somewhere to go even if nothing can be allocated.
         let cells = if algorithm.max_lots() == 0 { 0 } else { CELLS };
         let directories = WIDTHS
-            .map(|_| Directory::new(Head::new(vec![History::default(); cells].into()), CELLS));
+            .map(|_| Directory::new(Head::new(0, vec![History::default(); cells].into()), CELLS));
         let each = Directory::<Head>::size(CELLS) + cells * size_of::<History<Lots>>();
         Self {
             algorithm,
             secrets: Secrets::new(&options.seed),
             directories,
-            budget: Budget::new(options.budget, WIDTHS.len() * each),
+            budget: Budget::new(
+                options.budget,
+                WIDTHS.len() * each + Rules::SIZE + size_of::<[Journal; JOURNALS]>(),
+            ),
             reclaim_cursor: AtomicU64::new(0),
+            rules: Rules::new(),
+            journals: Box::new(core::array::from_fn(|_| Journal::default())),
+            issuer: Issuer::new(),
         }
     }
 
-    pub(crate) fn algorithm(&self) -> &A {
-        &self.algorithm
+    #[inline(always)]
+    pub(crate) fn hash(&self, key: &[u64]) -> u64 {
+        self.secrets.hash(key)
+    }
+
+    #[inline(always)]
+    fn journal(&self, hash: u64) -> &Journal {
+        &self.journals[(hash >> 32) as usize % JOURNALS]
+    }
+
+    #[inline(always)]
+    pub(crate) fn stamp(&self, hash: u64) -> Stamp {
+        // Acquire pairs with the Release that ends `set_quota`, and publishes the converted shards.
+        self.journal(hash).stamp(self.rules.changes.load(Acquire))
     }
 
     #[inline(always)]
@@ -94,37 +135,99 @@ impl<A: Algorithm> Table<A> {
         Shard::new(self.directories[class_of(width)].get(hash), width)
     }
 
+    /// `key`'s state, if that is one word under the table's first quota.
     #[inline(always)]
-    pub(crate) fn check<const WIDTH: usize>(
+    fn look(&self, key: &[u64], hash: u64) -> Result<Seen<'_>, Doubt> {
+        if !self.algorithm.can_step() {
+            return Err(if self.rules.are_used() { Doubt::OtherQuota } else { Doubt::NeedsLock });
+        }
+        let seen = self.shard(key.len(), hash).look(key, hash).ok_or(Doubt::NeedsLock)?;
+        if is_plain(seen) { Ok(seen) } else { Err(Doubt::OtherQuota) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn plan(
+        &self,
+        key: &[u64],
+        cost: u64,
+        now: Nanos,
+    ) -> Option<(Seen<'_>, Step, Stamp)> {
+        let hash = self.hash(key);
+        let seen = self.look(key, hash).ok()?;
+        Some((seen, self.algorithm.step(seen.word, now, cost)?, self.stamp(hash)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn decide<const WIDTH: usize>(
         &self,
         key: [u64; WIDTH],
-        cost: u64,
+        hash: u64,
+        ask: Ask,
         time: impl Time,
     ) -> Decision {
-        let hash = self.secrets.hash(&key);
-        let seen =
-            if self.algorithm.can_step() { self.shard(WIDTH, hash).look(&key, hash) } else { None };
-        let doubt = match update::attempt(seen, &self.algorithm, cost, time) {
-            Ok(decision) => return decision,
+        let doubt = match self.look(&key, hash) {
+            Ok(seen) => match update::attempt(seen, &self.algorithm, ask, time, false) {
+                Ok(decision) => return decision,
+                Err(doubt) => doubt,
+            },
             Err(doubt) => doubt,
         };
         rarely();
         // The copy keeps the key in registers on the path above.
-        self.check_slowly(doubt, &{ key }, hash, cost, time)
+        match doubt {
+            Doubt::NeedsLock => self.decide_locked(&{ key }, hash, ask, time),
+            _ => self.decide_again(doubt, &{ key }, hash, ask, time),
+        }
     }
 
     #[inline(never)]
-    fn check_slowly<const WIDTH: usize>(
+    fn decide_again<const WIDTH: usize>(
         &self,
         doubt: Doubt,
         key: &[u64; WIDTH],
         hash: u64,
-        cost: u64,
+        ask: Ask,
         time: impl Time,
     ) -> Decision {
-        let look = || self.shard(WIDTH, hash).look(key, hash);
-        update::settle(doubt, look, &self.algorithm, cost, time)
-            .unwrap_or_else(|| self.check_locked(key, hash, cost, time))
+        update::settle(
+            doubt,
+            #[inline(always)]
+            |is_ordered| self.attempt_any(key, hash, ask, time, is_ordered),
+        )
+        .unwrap_or_else(|| self.decide_locked(key, hash, ask, time))
+    }
+
+    /// One try without the lock, under whichever quota applies.
+    #[inline(always)]
+    fn attempt_any(
+        &self,
+        key: &[u64],
+        hash: u64,
+        ask: Ask,
+        time: impl Time,
+        is_ordered: bool,
+    ) -> Result<Decision, Doubt> {
+        let shard = self.shard(key.len(), hash);
+        let slot = shard.look(key, hash).filter(|seen| seen.mask & REBUILDING == 0);
+        let slot = slot.ok_or(Doubt::NeedsLock)?;
+        if is_plain(slot) {
+            return update::attempt(slot, &self.algorithm, ask, time, is_ordered);
+        }
+        let (seen, rule) = self.rules.resolve(slot).ok_or(Doubt::NeedsLock)?;
+        if !shard.is_at(slot.mask) {
+            return Err(Doubt::NeedsLock);
+        }
+        let now = time.read(is_ordered);
+        if now >= rule.until {
+            return Err(Doubt::NeedsLock);
+        }
+        let decision = match rule.verdict(ask.cost) {
+            Some(decision) => decision,
+            None => {
+                update::attempt(seen, &rule.algorithm, ask, ReadAlready(now, time), is_ordered)?
+            }
+        };
+        if rule.ends_before_retry(&decision, now) { Err(Doubt::NeedsLock) } else { Ok(decision) }
     }
 
     /// Locks the shard that owns `hash`.
@@ -140,7 +243,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     /// Locks each shard in turn. Splits meanwhile make it neither miss nor repeat any hash.
-    fn for_each_shard(&self, mut visit: impl FnMut(&mut Writer<'_>)) {
+    fn for_each_shard<'a>(&'a self, mut visit: impl FnMut(&mut Writer<'a>)) {
         for width in WIDTHS {
             // With their bits reversed, a shard's hashes are one range, and a split halves it.
             let mut next = Some(0_u64);
@@ -156,6 +259,7 @@ impl<A: Algorithm> Table<A> {
         let mut stats = Stats::default();
         self.for_each_shard(|writer| {
             stats.keys += writer.books.keys;
+            stats.overrides += usize::from(writer.books.overrides);
             stats.overflow_decisions += writer.books.overflow_decisions;
         });
         Stats { bytes: self.budget.spent(), ..stats }

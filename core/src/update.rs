@@ -12,20 +12,70 @@ use crate::{Algorithm, Decision, Nanos};
 /// every swap that is under way, and sends later checks to the lock.
 pub(crate) const FROZEN: u64 = u64::MAX;
 
+/// What a caller wants to know.
+#[derive(Clone, Copy)]
+pub struct Ask {
+    pub(crate) cost: u64,
+    spends: bool,
+}
+
+impl Ask {
+    #[inline(always)]
+    pub(crate) fn check(cost: u64) -> Self {
+        Self { cost, spends: cost != 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn peek(cost: u64) -> Self {
+        Self { cost, spends: false }
+    }
+
+    /// Whether answering with `decision` changes the state.
+    #[inline(always)]
+    pub(crate) fn spends(self, decision: &Decision) -> bool {
+        self.spends && decision.is_allowed()
+    }
+
+    #[cfg(feature = "alloc")]
+    #[inline(always)]
+    pub(crate) fn is_peek(self) -> bool {
+        !self.spends && self.cost != 0
+    }
+}
+
 /// A state word as it was just loaded. Read the clock after taking one, so that a thread that
 /// stalls in between does not judge a newer state by an older time.
 #[derive(Clone, Copy)]
-pub(crate) struct Seen<'a> {
+pub struct Seen<'a> {
     pub(crate) cell: &'a AtomicU64,
     /// The cell holds the word XOR this.
     pub(crate) mask: u64,
     pub(crate) word: u64,
 }
 
-impl Seen<'_> {
+impl<'a> Seen<'a> {
+    /// Relaxed: the caller holds the lock, or the cell is not in a table.
+    #[inline(always)]
+    pub(crate) fn load(cell: &'a AtomicU64, mask: u64) -> Self {
+        Self { cell, mask, word: cell.load(Relaxed) ^ mask }
+    }
+
+    /// Under the lock: takes the word, so that a check which lands just before is kept and a later
+    /// one fails. Release, like [`thaw`](Self::thaw).
+    #[inline(always)]
+    pub(crate) fn freeze(self) -> u64 {
+        self.cell.swap(FROZEN ^ self.mask, Release) ^ self.mask
+    }
+
+    /// Release, as every store to a slot is: see `Shard::look`.
+    #[inline(always)]
+    pub(crate) fn thaw(self, word: u64) {
+        self.cell.store(word ^ self.mask, Release);
+    }
+
     /// Relaxed, because a word publishes nothing but itself.
     #[inline(always)]
-    fn replace(self, word: u64) -> bool {
+    pub(crate) fn replace(self, word: u64) -> bool {
         let (old, new) = (self.word ^ self.mask, word ^ self.mask);
         self.cell.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
     }
@@ -36,8 +86,7 @@ impl Seen<'_> {
     pub(crate) fn rewrite(self, change: impl FnOnce(u64) -> u64) -> bool {
         let is_frozen = self.replace(FROZEN);
         if is_frozen {
-            // Release, as every plain store to a slot is: see `Shard::look`.
-            self.cell.store(change(self.word) ^ self.mask, Release);
+            self.thaw(change(self.word));
         }
         is_frozen
     }
@@ -50,59 +99,60 @@ pub(crate) enum Doubt {
     Raced,
     /// The denial might come from a lagging clock reading.
     Narrow,
+    /// The key is under a quota other than the one that its limiter was built with.
+    #[cfg(feature = "alloc")]
+    OtherQuota,
     /// The word is absent, frozen, or not the whole state.
     NeedsLock,
 }
 
-/// One try at a check, on a quick clock reading.
+/// One try at a decision. Unless `is_ordered`, it is on a quick clock reading.
 #[inline(always)]
 pub(crate) fn attempt<A: Algorithm, T: Time>(
-    seen: Option<Seen<'_>>,
+    seen: Seen<'_>,
     algorithm: &A,
-    cost: u64,
+    ask: Ask,
     time: T,
+    is_ordered: bool,
 ) -> Result<Decision, Doubt> {
-    let seen = seen.filter(|seen| seen.word <= MAX_WORD).ok_or(Doubt::NeedsLock)?;
-    let step = algorithm.step(seen.word, time.quick(), cost).ok_or(Doubt::NeedsLock)?;
-    if T::CAN_LAG && step.is_narrow {
+    if seen.word > MAX_WORD {
+        return Err(Doubt::NeedsLock);
+    }
+    let step =
+        algorithm.step(seen.word, time.read(is_ordered), ask.cost).ok_or(Doubt::NeedsLock)?;
+    if T::CAN_LAG && !is_ordered && step.is_narrow {
         Err(Doubt::Narrow)
-    } else if cost != 0 && step.decision.is_allowed() && !seen.replace(step.word) {
+    } else if ask.spends(&step.decision) && !seen.replace(step.word) {
         Err(Doubt::Raced)
     } else {
         Ok(step.decision)
     }
 }
 
-/// Settles `doubt` by trying again. Returns `None` if that takes the lock.
+/// Settles `doubt` with more attempts. Returns `None` if that takes the lock.
 #[inline(always)]
-pub(crate) fn settle<'a, A: Algorithm>(
+pub(crate) fn settle(
     mut doubt: Doubt,
-    mut look: impl FnMut() -> Option<Seen<'a>>,
-    algorithm: &A,
-    cost: u64,
-    time: impl Time,
+    mut attempt: impl FnMut(bool) -> Result<Decision, Doubt>,
 ) -> Option<Decision> {
     let backoff = Backoff::new();
     loop {
-        let outcome = match doubt {
-            Doubt::Raced => {
-                // Standing back for a few cache-line transfers lets the winner run at full speed.
-                for _ in 0..4 {
-                    backoff.spin();
-                }
-                attempt(look(), algorithm, cost, time)
-            }
-            Doubt::Narrow => {
-                let seen = look();
-                attempt(seen, algorithm, cost, time.ordered())
-            }
+        match doubt {
             Doubt::NeedsLock => return None,
-        };
-        match outcome {
+            // Standing back for a few cache-line transfers lets the winner run at full speed.
+            Doubt::Raced => (0..4).for_each(|_| backoff.spin()),
+            _ => {}
+        }
+        match attempt(matches!(doubt, Doubt::Narrow)) {
             Ok(decision) => return Some(decision),
             Err(next) => doubt = next,
         }
     }
+}
+
+/// The answer for a key that nothing limits.
+pub(crate) fn unlimited() -> Decision {
+    Decision::new(u64::MAX, u64::MAX, core::time::Duration::ZERO)
 }
 
 /// Under the lock: decides from the whole state, and says at what time. Nothing is spent yet.

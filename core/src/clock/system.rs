@@ -76,6 +76,11 @@ mod source {
             raw::finish_loads();
             self.now()
         }
+
+        #[inline(always)]
+        fn is_system(&self) -> bool {
+            true
+        }
     }
 
     #[cold]

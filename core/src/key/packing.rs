@@ -3,9 +3,6 @@
 //! Bytes take the narrowest of [`WIDTHS`] that leaves one byte spare, and the top byte of the last
 //! word holds their length. Words overlap rather than being padded, so packing is a few loads.
 
-// `Key::pack` must mention these types, and no user can name them.
-#![allow(unreachable_pub, missing_debug_implementations)]
-
 use core::hash::Hasher;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
@@ -22,6 +19,33 @@ pub trait Visitor {
     type Output;
 
     fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Self::Output;
+}
+
+/// A packed key of any width, for what is not on a hot path.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Packed {
+    words: [u64; MAX_WIDTH],
+    width: usize,
+}
+
+impl Packed {
+    pub(crate) fn new(key: &(impl Key + ?Sized), digest_key: &DigestKey) -> Self {
+        key.pack(digest_key, Self::default())
+    }
+
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.words[..self.width]
+    }
+}
+
+impl Visitor for Packed {
+    type Output = Self;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(mut self, key: [u64; WIDTH]) -> Self {
+        self.words[..WIDTH].copy_from_slice(&key);
+        Self { width: WIDTH, ..self }
+    }
 }
 
 /// The secret behind the digests of long keys.

@@ -6,7 +6,7 @@
 use crate::key::WIDTHS;
 use crate::sync::Mutex;
 
-/// The account after those of the widths.
+/// The account after those of the widths. Overrides draw on it too.
 pub(super) const HISTORIES: usize = WIDTHS.len();
 const ACCOUNTS: usize = HISTORIES + 1;
 

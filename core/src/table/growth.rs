@@ -3,7 +3,7 @@
 use ratecore_algorithms::{FRESH, History};
 
 use super::budget::HISTORIES;
-use super::shard::{CELLS, Head, MAX_KEYS, SLOTS, Shard, offset};
+use super::shard::{CELLS, Head, MAX_KEYS, QUOTA_BITS, SLOTS, Shard, offset};
 use super::writer::Writer;
 use super::{Table, class_of};
 use crate::key::WIDTHS;
@@ -39,10 +39,10 @@ impl<A: Algorithm> Table<A> {
 
     #[inline(never)]
     fn sweep_or_split(&self, writer: &mut Writer<'_>, hash: u64, now: Nanos) -> bool {
-        let mut buffer = [FRESH; MAX_KEYS];
+        let mut buffer = [FRESH; SLOTS];
         let states = writer.states(&mut buffer);
         let grace = if writer.books.depth < SMALL_DEPTH { GRACE } else { 0 };
-        let long_idle = self.algorithm.idle_ceiling(now.saturating_sub(grace));
+        let long_idle = self.quota(writer).idle_ceiling(now.saturating_sub(grace));
         if states.iter().filter(|&&state| state <= long_idle).count() >= PLENTY {
             self.rebuild(writer, long_idle, None);
             return true;
@@ -57,9 +57,9 @@ impl<A: Algorithm> Table<A> {
     /// for what it frees, and the error is the time when there may be enough.
     fn sweep(&self, writer: &mut Writer<'_>, states: &mut [u64], now: Nanos) -> Result<(), Nanos> {
         let (_, &mut last_needed, _) = states.select_nth_unstable(states.len().div_ceil(8) - 1);
-        let idle = self.algorithm.idle_ceiling(now);
+        let idle = self.quota(writer).idle_ceiling(now);
         if last_needed > idle {
-            return Err(self.algorithm.idle_at(last_needed));
+            return Err(self.quota(writer).idle_at(last_needed));
         }
         self.rebuild(writer, idle, None);
         Ok(())
@@ -72,7 +72,7 @@ impl<A: Algorithm> Table<A> {
         sibling: Option<&mut Writer<'_>>,
     ) {
         let dropped = writer.rebuild(&self.secrets, idle_ceiling, sibling);
-        let busy_until = self.algorithm.idle_at(dropped.largest_word);
+        let busy_until = self.quota(writer).idle_at(dropped.largest_word);
         writer.books.forgotten_until = writer.books.forgotten_until.max(busy_until);
         if dropped.history_bytes != 0 {
             self.budget.release(HISTORIES, dropped.history_bytes);
@@ -81,10 +81,10 @@ impl<A: Algorithm> Table<A> {
 
     #[inline(never)]
     pub(super) fn grow_history(&self, history: &mut History<Lots>, capacity: usize) -> Option<()> {
-        let old_bytes = lots::heap_bytes(history.capacity());
+        let old_capacity = history.capacity();
         self.budget
             .pay(HISTORIES, lots::heap_bytes(capacity), || lots::resize(history, capacity))?;
-        self.budget.release(HISTORIES, old_bytes);
+        self.release_history(old_capacity);
         Some(())
     }
 
@@ -96,7 +96,7 @@ impl<A: Algorithm> Table<A> {
             for hash in (0..RECLAIM_BATCH).map(|next| first.wrapping_add(next)) {
                 let mut writer = self.lock(width, hash);
                 if writer.books.keys != 0 && now >= writer.books.next_reclaim {
-                    let mut buffer = [FRESH; MAX_KEYS];
+                    let mut buffer = [FRESH; SLOTS];
                     let states = writer.states(&mut buffer);
                     writer.books.next_reclaim =
                         self.sweep(&mut writer, states, now).err().unwrap_or(now);
@@ -113,7 +113,7 @@ impl<A: Algorithm> Table<A> {
         }
         let directory = &self.directories[class];
         directory.deepen(depth + 1, |bytes, build| self.budget.pay(class, bytes, build))?;
-        let block = self.allocate(width)?;
+        let block = self.allocate(writer)?;
         {
             let mut sibling = Writer::lock(Shard::new(block.parts(), width));
             self.rebuild(writer, idle_ceiling, Some(&mut sibling));
@@ -129,7 +129,7 @@ impl<A: Algorithm> Table<A> {
     #[inline(never)]
     fn add_slots(&self, writer: &mut Writer<'_>) -> Option<()> {
         let width = writer.shard.width;
-        let block = self.allocate(width)?;
+        let block = self.allocate(writer)?;
         {
             let mut heir = Writer::lock(Shard::new(block.parts(), width));
             heir.inherit(writer);
@@ -139,12 +139,25 @@ impl<A: Algorithm> Table<A> {
         Some(())
     }
 
-    fn allocate(&self, width: usize) -> Option<Block<Head>> {
+    /// An empty shard under the same quota as `parent`.
+    fn allocate(&self, parent: &Writer<'_>) -> Option<Block<Head>> {
+        let width = parent.shard.width;
         let words = offset(SLOTS, width);
-        let histories = if self.algorithm.max_lots() == 0 { 0 } else { CELLS + SLOTS };
+        let histories = if parent.books.histories.is_empty() { 0 } else { CELLS + SLOTS };
         let bytes = Block::<Head>::size(words) + histories * size_of::<History<Lots>>();
         self.budget.pay(class_of(width), bytes, || {
-            Block::new(Head::new(lots::try_defaults(histories)?), words, |_| AtomicU64::new(0))
+            let head = Head::new(parent.generation() & QUOTA_BITS, lots::try_defaults(histories)?);
+            Block::new(head, words, |_| AtomicU64::new(0))
         })
+    }
+
+    /// Readies a shard for a quota that keeps histories.
+    pub(super) fn add_histories(&self, writer: &mut Writer<'_>) -> Option<()> {
+        if writer.books.histories.is_empty() {
+            let len = if writer.shard.has_slots() { CELLS + SLOTS } else { CELLS };
+            let (account, bytes) = (class_of(writer.shard.width), len * size_of::<History<Lots>>());
+            writer.books.histories = self.budget.pay(account, bytes, || lots::try_defaults(len))?;
+        }
+        Some(())
     }
 }

@@ -4,10 +4,24 @@ use core::time::Duration;
 
 use ratecore_algorithms::History;
 
-use super::Table;
+use super::shard::OTHER_QUOTA;
 use super::writer::Writer;
+use super::{Table, is_plain};
 use crate::clock::Time;
-use crate::{Algorithm, Decision, Nanos, lots, update};
+use crate::entry::Entry;
+use crate::lots::{self, Lots};
+use crate::sync::Relaxed;
+use crate::update::{self, Ask, Seen};
+use crate::{Algorithm, Decision, Nanos};
+
+/// A check that has come to the lock.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    key: &'a [u64],
+    hash: u64,
+    ask: Ask,
+    may_reclaim: bool,
+}
 
 /// What to do before trying a locked check again.
 enum Retry {
@@ -17,64 +31,96 @@ enum Retry {
 }
 
 impl<A: Algorithm> Table<A> {
-    #[inline(always)]
-    pub(super) fn check_locked(
+    #[inline(never)]
+    pub(super) fn decide_locked<const WIDTH: usize>(
         &self,
-        key: &[u64],
+        key: &[u64; WIDTH],
         hash: u64,
-        cost: u64,
+        ask: Ask,
         time: impl Time,
     ) -> Decision {
-        let mut may_reclaim = true;
+        let mut call = Call { key, hash, ask, may_reclaim: true };
         loop {
             if self.algorithm.max_lots() == 0 {
                 // Unlocking will wait for a new slot's cache line, so send for it first.
-                self.shard(key.len(), hash).prefetch_vacancy(hash);
+                self.shard(WIDTH, hash).prefetch_vacancy(hash);
             }
-            let mut writer = self.lock(key.len(), hash);
+            let mut writer = self.lock(WIDTH, hash);
             if self.algorithm.max_lots() != 0 {
                 writer.prefetch_history(hash);
             }
-            let outcome = match writer.shard.find(key, hash) {
-                Some(index) => self.check_tenant(&mut writer, index, cost, time, may_reclaim),
-                None => self.check_newcomer(&mut writer, key, hash, cost, time),
+            let slot = writer.shard.find(key, hash).map(|index| (index, writer.look(index)));
+            let outcome = match slot {
+                Some((index, seen)) if is_plain(seen) => {
+                    self.decide_tenant(&mut writer, index, seen, &self.algorithm, call, time)
+                }
+                None if writer.generation() & OTHER_QUOTA == 0 => {
+                    self.decide_newcomer(&mut writer, &self.algorithm, call, time)
+                }
+                _ => self.decide_by_rule(&mut writer, slot.map(|(index, _)| index), call, time),
             };
             match outcome {
                 Ok(decision) => {
-                    writer.books.overflow_decisions += u64::from(decision.is_overflow());
+                    writer.books.overflow_decisions +=
+                        u64::from(decision.is_overflow() && !ask.is_peek());
                     return decision;
                 }
                 Err(Retry::Now) => {}
                 Err(Retry::AfterReclaiming(now)) => {
                     drop(writer);
                     self.reclaim_histories(now);
-                    may_reclaim = false;
+                    call.may_reclaim = false;
                 }
             }
         }
     }
 
+    #[inline(never)]
+    fn decide_by_rule<'a>(
+        &'a self,
+        writer: &mut Writer<'a>,
+        index: Option<usize>,
+        call: Call<'_>,
+        time: impl Time,
+    ) -> Result<Decision, Retry> {
+        let Some(index) = index else {
+            return self.decide_newcomer(writer, &self.quota(writer), call, time);
+        };
+        let (seen, rule) = self.current_rule(writer, index, time);
+        let now = time.ordered().min(rule.until - 1);
+        let decision = match rule.verdict(call.ask.cost) {
+            Some(decision) => decision,
+            None => self.decide_tenant(writer, index, seen, &rule.algorithm, call, now)?,
+        };
+        if !rule.ends_before_retry(&decision, now) {
+            return Ok(decision);
+        }
+        let then = self.decision_after(writer, index, seen.word, &rule, call.ask.cost);
+        let wait = if then.is_allowed() { Some(Duration::ZERO) } else { then.retry_after() };
+        Ok(decision.denied(wait.map(|wait| wait + Duration::from_nanos(rule.until - now))))
+    }
+
     #[inline(always)]
-    fn check_tenant(
+    fn decide_tenant(
         &self,
         writer: &mut Writer<'_>,
         index: usize,
-        cost: u64,
+        seen: Seen<'_>,
+        algorithm: &impl Algorithm,
+        Call { ask, may_reclaim, .. }: Call<'_>,
         time: impl Time,
-        may_reclaim: bool,
     ) -> Result<Decision, Retry> {
-        let (algorithm, seen) = (&self.algorithm, writer.look(index));
         let mut unused = History::default();
         let history = writer.history(index).unwrap_or(&mut unused);
-        let (decision, now) = update::consult(seen.word, history, algorithm, cost, time, 0);
-        if cost != 0 && decision.is_allowed() {
+        let (decision, now) = update::consult(seen.word, history, algorithm, ask.cost, time, 0);
+        if ask.spends(&decision) {
             if let Some(capacity) = lots::wanted(algorithm, seen.word, history, now)
                 && self.grow_history(history, capacity).is_none()
                 && may_reclaim
             {
                 return Err(Retry::AfterReclaiming(now));
             }
-            if !seen.rewrite(|word| algorithm.charge(word, history, now, cost)) {
+            if !seen.rewrite(|word| algorithm.charge(word, history, now, ask.cost)) {
                 return Err(Retry::Now);
             }
         }
@@ -82,28 +128,26 @@ impl<A: Algorithm> Table<A> {
     }
 
     #[inline(always)]
-    fn check_newcomer(
+    fn decide_newcomer(
         &self,
         writer: &mut Writer<'_>,
-        key: &[u64],
-        hash: u64,
-        cost: u64,
+        algorithm: &impl Algorithm,
+        Call { key, hash, ask, .. }: Call<'_>,
         time: impl Time,
     ) -> Result<Decision, Retry> {
-        let algorithm = &self.algorithm;
         // The key may have spent on its overflow cell while there was no room, so it starts there.
         let (inherited, mut history) = writer.cell(hash);
         let forgotten_until = writer.books.forgotten_until;
         let (decision, now) =
-            update::consult(inherited, &history, algorithm, cost, time, forgotten_until);
+            update::consult(inherited, &history, algorithm, ask.cost, time, forgotten_until);
+        if now < forgotten_until && ask.cost != 0 && decision.is_allowed() {
+            // A key that has since been dropped was still busy then, and this may be that key.
+            let wait = Duration::from_nanos(forgotten_until - now);
+            return Ok(Decision::new(algorithm.limit(), 0, wait).denied(Some(wait)));
+        }
         let mut overflow = inherited > algorithm.idle_ceiling(now);
-        if cost != 0 && decision.is_allowed() {
-            if now < forgotten_until {
-                // A key that has since been dropped was still busy then, and this may be that key.
-                let wait = Duration::from_nanos(forgotten_until - now);
-                return Ok(Decision::new(algorithm.limit(), 0, wait).denied(Some(wait)));
-            }
-            let word = algorithm.charge(inherited, &mut history, now, cost);
+        if ask.spends(&decision) {
+            let word = algorithm.charge(inherited, &mut history, now, ask.cost);
             if writer.has_room() {
                 writer.insert(key, hash, word, history);
             } else if self.make_room(writer, hash, now) {
@@ -116,5 +160,28 @@ impl<A: Algorithm> Table<A> {
             }
         }
         Ok(decision.with_overflow(overflow))
+    }
+
+    /// Calls `change` under the lock, unless `key` has no slot.
+    pub(crate) fn with_entry<R>(
+        &self,
+        key: &[u64],
+        time: impl Time,
+        change: impl FnOnce(Entry<'_, Lots>) -> R,
+    ) -> Option<R> {
+        let hash = self.hash(key);
+        let mut writer = self.lock(key.len(), hash);
+        let index = writer.shard.find(key, hash)?;
+        let (seen, rule) = self.current_rule(&mut writer, index, time);
+        let mut unused = History::default();
+        Some(change(Entry {
+            seen,
+            history: writer.history(index).unwrap_or(&mut unused),
+            algorithm: rule.verdict(1).is_none().then_some(rule.algorithm),
+            until: rule.until,
+            journal: self.journal(hash),
+            // Relaxed: a change that has reached this shard began before this lock was taken.
+            changes: self.rules.changes.load(Relaxed),
+        }))
     }
 }

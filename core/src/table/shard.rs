@@ -12,7 +12,7 @@
 //! States are stored XOR the generation, which is a secret pseudo-random word. So a swap prepared
 //! in one generation fails in any other, even on a slot whose new tenant has an equal state.
 
-use core::ptr;
+use core::{ptr, slice};
 
 use super::writer::{Books, Histories};
 use crate::raw::{self, Parts};
@@ -24,12 +24,19 @@ pub(super) const LANES: usize = if cfg!(ratecore_loom) { 2 } else { 8 };
 pub(super) const GROUPS: usize = if cfg!(ratecore_loom) { 2 } else { 64 };
 pub(super) const SLOTS: usize = LANES * GROUPS;
 pub(super) const MAX_KEYS: usize = if cfg!(ratecore_loom) { 2 } else { SLOTS / 8 * 7 };
+/// Overrides may go past [`MAX_KEYS`], so that a flood cannot keep them out.
+pub(super) const MAX_KEYS_WITH_OVERRIDES: usize = SLOTS - 1;
 pub(super) const CELLS: usize = if cfg!(ratecore_loom) { 1 } else { 16 };
 /// Under loom all keys have one tag and one home, so that any two can be mistaken for each other.
 const PLACING_BITS: u64 = if cfg!(ratecore_loom) { 0 } else { u64::MAX };
 
 /// Set in the generation while a writer moves slots.
 pub(super) const REBUILDING: u64 = 1;
+/// Set in the generation if the shard is under a quota that replaced the table's first.
+pub(super) const OTHER_QUOTA: u64 = 2;
+/// Which of the two places holds that quota.
+pub(super) const SECOND_BANK: u64 = 4;
+pub(super) const QUOTA_BITS: u64 = OTHER_QUOTA | SECOND_BANK;
 
 const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * LANES);
 /// A tag has its high bit set, and an empty lane is zero.
@@ -44,9 +51,9 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn new(histories: Histories) -> Self {
+    pub(super) fn new(generation: u64, histories: Histories) -> Self {
         Self {
-            generation: AtomicU64::new(0),
+            generation: AtomicU64::new(generation),
             tags: core::array::from_fn(|_| AtomicU64::new(0)),
             books: Mutex::new(Books::new(histories)),
         }
@@ -118,14 +125,12 @@ impl<'a> Shard<'a> {
         &self.words[start..start + 1 + self.width]
     }
 
-    /// `key`'s state, or `None` if the key is absent or the shard is changing.
+    /// `key`'s slot, or `None` if the key is absent or the generation changed meanwhile. The mask
+    /// is the generation, and the word means nothing if that is [`REBUILDING`].
     #[inline(always)]
     pub(super) fn look(self, key: &[u64], hash: u64) -> Option<Seen<'a>> {
         // Most keys are at or near home, so this overlaps the slot's cache miss with the tags'.
-        let start = offset(home(hash), self.width);
-        raw::prefetch(self.words, start);
-        // The slot's end, or for the narrowest keys the other cache line of their group.
-        raw::prefetch(self.words, if self.width > 1 { start + self.width } else { start ^ 8 });
+        self.prefetch_home(hash);
         // One length check here stands for those in `slot`.
         let shard = Self { words: self.words.get(..offset(SLOTS, self.width))?, ..self };
         // Acquire pairs with the Release that ends a rebuild, which publishes the moved slots.
@@ -134,8 +139,13 @@ impl<'a> Shard<'a> {
         // This load and those in `find` pair with a rebuild's Release stores. Whoever sees one of
         // those also sees the generation that the rebuild changed first.
         let word = cell.load(Acquire) ^ generation;
-        let is_whole = self.head.generation.load(Relaxed) == generation;
-        (is_whole && generation & REBUILDING == 0).then_some(Seen { cell, mask: generation, word })
+        self.is_at(generation).then_some(Seen { cell, mask: generation, word })
+    }
+
+    /// Whether what has been loaded with Acquire since `generation` was read belongs to it.
+    #[inline(always)]
+    pub(super) fn is_at(self, generation: u64) -> bool {
+        self.head.generation.load(Relaxed) == generation
     }
 
     /// The slot that holds `key`. The answer is sure only under the lock.
@@ -186,6 +196,22 @@ impl<'a> Shard<'a> {
     #[inline]
     pub(super) fn is_near_home(self, index: usize, hash: u64) -> bool {
         (index ^ home(hash)) < if self.width > 1 { 1 } else { LANES }
+    }
+
+    /// Starts fetching all that [`look`](Self::look) is likely to read.
+    #[inline(always)]
+    pub(super) fn prefetch(self, hash: u64) {
+        raw::prefetch(slice::from_ref(&self.head.generation), 0);
+        raw::prefetch(&self.head.tags, home(hash) / LANES);
+        self.prefetch_home(hash);
+    }
+
+    #[inline(always)]
+    fn prefetch_home(self, hash: u64) {
+        let start = offset(home(hash), self.width);
+        raw::prefetch(self.words, start);
+        // The slot's end, or for the narrowest keys the other cache line of their group.
+        raw::prefetch(self.words, if self.width > 1 { start + self.width } else { start ^ 8 });
     }
 
     /// The slots in use.

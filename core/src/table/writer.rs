@@ -6,16 +6,18 @@
 use alloc::boxed::Box;
 use core::mem;
 
-use ratecore_algorithms::{FRESH, History};
+use ratecore_algorithms::{FRESH, History, MAX_WORD};
 
 use super::hashing::Secrets;
-use super::shard::{CELLS, LANES, MAX_KEYS, REBUILDING, SLOTS, Shard, SlotList, home, tag};
+use super::shard::{
+    CELLS, LANES, MAX_KEYS, QUOTA_BITS, REBUILDING, SLOTS, Shard, SlotList, home, tag,
+};
 use crate::Nanos;
 use crate::key::MAX_WIDTH;
 use crate::lots::{self, Lots};
 use crate::raw;
 use crate::sync::{MutexGuard, Relaxed, Release};
-use crate::update::{FROZEN, Seen};
+use crate::update::Seen;
 
 /// One for each overflow cell and then each slot, or none if the algorithm keeps no history.
 pub(super) type Histories = Box<[History<Lots>]>;
@@ -26,6 +28,7 @@ pub(super) struct Books {
     pub(super) keys: usize,
     /// How many low bits all of the shard's hashes share.
     pub(super) depth: u32,
+    pub(super) overrides: u16,
     /// Whether any overflow cell has been used. Until then, new keys skip that cache line.
     has_overflowed: bool,
     rebuilds: u64,
@@ -36,7 +39,7 @@ pub(super) struct Books {
     pub(super) overflow_decisions: u64,
     /// A shard is not worth searching for idle histories before this.
     pub(super) next_reclaim: Nanos,
-    histories: Histories,
+    pub(super) histories: Histories,
 }
 
 impl Books {
@@ -69,8 +72,7 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub(super) fn look(&self, index: usize) -> Seen<'a> {
-        let (cell, mask) = (self.shard.slot(index).0, self.generation());
-        Seen { cell, mask, word: cell.load(Relaxed) ^ mask }
+        Seen::load(self.shard.slot(index).0, self.generation())
     }
 
     #[inline(always)]
@@ -123,7 +125,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Every key's state, as it was a moment ago.
-    pub(super) fn states<'b>(&self, buffer: &'b mut [u64; MAX_KEYS]) -> &'b mut [u64] {
+    pub(super) fn states<'b>(&self, buffer: &'b mut [u64; SLOTS]) -> &'b mut [u64] {
         for (state, index) in buffer.iter_mut().zip(self.shard.occupied().iter()) {
             *state = self.look(index).word;
         }
@@ -131,7 +133,13 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, key: &[u64], hash: u64, word: u64, history: History<Lots>) {
+    pub(super) fn insert(
+        &mut self,
+        key: &[u64],
+        hash: u64,
+        word: u64,
+        history: History<Lots>,
+    ) -> usize {
         let index = self.shard.vacancy(hash);
         let (state, stored) = self.shard.slot(index);
         for (stored, &word) in stored.iter().zip(key) {
@@ -140,9 +148,11 @@ impl<'a> Writer<'a> {
         state.store(word ^ self.generation(), Release);
         self.set_tag(index, tag(hash));
         self.books.keys += 1;
+        self.books.overrides += u16::from(word > MAX_WORD);
         if let Some(stored) = self.history(index) {
             *stored = history;
         }
+        index
     }
 
     /// Drops the keys whose states are at most `idle_ceiling`.
@@ -154,29 +164,20 @@ impl<'a> Writer<'a> {
         sibling: Option<&mut Writer<'_>>,
     ) -> Dropped {
         let shard = self.shard;
-        let old = self.generation();
-        self.books.rebuilds += 1;
-        let new = secrets.hash(&[old, self.books.rebuilds]) & !REBUILDING;
-        // Relaxed: each Release store below publishes it.
-        shard.head.generation.store(old | REBUILDING, Relaxed);
-
         // Sorting the slots into lists first keeps coin-toss branches out of every loop.
         let [mut idle, mut leaving, mut away] = [const { SlotList::EMPTY }; 3];
         let mut hashes = [0; SLOTS];
         let mut key = [0; MAX_WIDTH];
         let leaving_bit = u64::from(sibling.is_some()) << self.books.depth;
-        for index in shard.occupied().iter() {
-            let (state, _) = shard.slot(index);
-            // A swap, so that a check which lands just before it is kept and a later one fails.
-            let word = state.swap(FROZEN ^ old, Release) ^ old;
-            state.store(word ^ new, Release);
-            let hash = secrets.hash(self.key(index, &mut key));
+        let new = self.remask(secrets, self.generation(), |writer, index, word| {
+            let hash = secrets.hash(writer.key(index, &mut key));
             hashes[index] = hash;
             let (is_live, stays) = (word > idle_ceiling, hash & leaving_bit == 0);
             idle.push_if(!is_live, index);
             leaving.push_if(is_live & !stays, index);
             away.push_if(is_live & stays & !shard.is_near_home(index, hash), index);
-        }
+            word
+        });
         let word = |index| shard.slot(index).0.load(Relaxed) ^ new;
         let dropped = Dropped {
             largest_word: idle.iter().map(word).max().unwrap_or(FRESH),
@@ -188,13 +189,66 @@ impl<'a> Writer<'a> {
         if let Some(sibling) = sibling {
             for index in leaving.iter() {
                 let history = self.remove(index);
+                self.books.overrides -= u16::from(word(index) > MAX_WORD);
                 sibling.insert(self.key(index, &mut key), hashes[index], word(index), history);
             }
         }
         self.reseat(&away, &mut hashes);
-        // Release pairs with the first load in `Shard::look`, and publishes all of the above.
-        shard.head.generation.store(new, Release);
+        self.open(new);
         dropped
+    }
+
+    /// Starts a generation under the quota that `quota_bits` name, with each word as `convert`
+    /// makes it while the slot is frozen.
+    pub(super) fn restate(
+        &mut self,
+        secrets: &Secrets,
+        quota_bits: u64,
+        convert: impl FnMut(&mut Self, usize, u64) -> u64,
+    ) {
+        let generation = self.remask(secrets, quota_bits, convert);
+        self.open(generation);
+        // These were worked out from states that may now be idle sooner.
+        (self.books.next_sweep, self.books.next_reclaim) = (0, 0);
+    }
+
+    /// Closes the shard to readers, and returns the generation that its words are now masked for.
+    #[inline(always)]
+    fn remask(
+        &mut self,
+        secrets: &Secrets,
+        quota_bits: u64,
+        mut convert: impl FnMut(&mut Self, usize, u64) -> u64,
+    ) -> u64 {
+        let (shard, old) = (self.shard, self.generation());
+        self.books.rebuilds += 1;
+        let secret = secrets.hash(&[old, self.books.rebuilds]);
+        let new = secret & !(REBUILDING | QUOTA_BITS) | quota_bits & QUOTA_BITS;
+        // Relaxed: each Release store to a slot publishes it.
+        shard.head.generation.store(old | REBUILDING, Relaxed);
+        for index in shard.occupied().iter() {
+            let seen = Seen { cell: shard.slot(index).0, mask: old, word: FRESH };
+            let word = convert(self, index, seen.freeze());
+            Seen { mask: new, ..seen }.thaw(word);
+        }
+        new
+    }
+
+    /// Release pairs with the first load in `Shard::look`, and publishes the generation's slots.
+    fn open(&mut self, generation: u64) {
+        self.shard.head.generation.store(generation, Release);
+    }
+
+    /// Gives each overflow cell the state that `convert` makes of its own.
+    pub(super) fn convert_cells(
+        &mut self,
+        mut convert: impl FnMut(u64, &mut History<Lots>) -> u64,
+    ) {
+        for (index, cell) in self.shard.words[..CELLS].iter().enumerate() {
+            let mut unused = History::default();
+            let history = self.books.histories.get_mut(index).unwrap_or(&mut unused);
+            cell.store(convert(cell.load(Relaxed), history), Relaxed);
+        }
     }
 
     /// Moves each of these keys as near to home as the gaps now allow.
@@ -231,13 +285,13 @@ impl<'a> Writer<'a> {
         }
     }
 
-    #[inline]
-    fn generation(&self) -> u64 {
+    #[inline(always)]
+    pub(super) fn generation(&self) -> u64 {
         self.shard.head.generation.load(Relaxed)
     }
 
     #[inline]
-    fn key<'b>(&self, index: usize, buffer: &'b mut [u64; MAX_WIDTH]) -> &'b [u64] {
+    pub(super) fn key<'b>(&self, index: usize, buffer: &'b mut [u64; MAX_WIDTH]) -> &'b [u64] {
         for (word, stored) in buffer.iter_mut().zip(self.shard.slot(index).1) {
             *word = stored.load(Relaxed);
         }

@@ -1,0 +1,107 @@
+//! Many checks on one clock reading, with their cache misses overlapped.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use ratecore_algorithms::Step;
+
+use super::Table;
+use crate::clock::{ReadAlready, Time};
+use crate::key::Visitor;
+use crate::update::Ask;
+use crate::{Algorithm, Decision, Key};
+
+/// Enough misses to keep the memory system busy, and few enough lines to stay in the first cache.
+const CHUNK: usize = 32;
+
+impl<A: Algorithm> Table<A> {
+    pub(crate) fn check_batch<'k, Q: Key + ?Sized + 'k, T: Time>(
+        &self,
+        requests: impl Iterator<Item = (&'k Q, u64)>,
+        time: T,
+        decisions: &mut Vec<Decision>,
+    ) {
+        let mut requests = requests
+            .map(|(key, cost)| (key, cost, key.pack(self.digest_key(), Fetch(self))))
+            .fuse();
+        while let Some(first) = requests.next() {
+            let (mut chunk, mut len) = ([first; CHUNK], 1);
+            for (place, request) in chunk[1..].iter_mut().zip(&mut requests) {
+                *place = request;
+                len += 1;
+            }
+            let (now, start) = (time.quick(), decisions.len());
+            let mut any_denied = false;
+            decisions.extend(chunk[..len].iter().map(
+                #[inline(always)]
+                |&request| {
+                    let decision = self.check_fetched(request, ReadAlready(now, time));
+                    any_denied |= !decision.is_allowed();
+                    decision
+                },
+            ));
+            if T::CAN_LAG && any_denied {
+                // A denial is confirmed only if it is narrow, which assumes a recent reading.
+                let lag = time.quick().saturating_sub(now);
+                if lag > Step::NARROW / 2 {
+                    self.confirm(&chunk[..len], &mut decisions[start..], lag + Step::NARROW, time);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn check_fetched(
+        &self,
+        (key, cost, hash): (&(impl Key + ?Sized), u64, u64),
+        time: impl Time,
+    ) -> Decision {
+        key.pack(self.digest_key(), Check { table: self, hash, ask: Ask::check(cost), time })
+    }
+
+    /// Checks again whatever was denied for no longer than `lag`.
+    #[cold]
+    fn confirm(
+        &self,
+        chunk: &[(&(impl Key + ?Sized), u64, u64)],
+        decisions: &mut [Decision],
+        lag: u64,
+        time: impl Time,
+    ) {
+        for (&request, decision) in chunk.iter().zip(decisions) {
+            if decision.retry_after().is_some_and(|wait| wait <= Duration::from_nanos(lag)) {
+                *decision = self.check_fetched(request, time);
+            }
+        }
+    }
+}
+
+/// Sends for a key's slot, and gives its hash.
+struct Fetch<'a, A>(&'a Table<A>);
+
+impl<A: Algorithm> Visitor for Fetch<'_, A> {
+    type Output = u64;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> u64 {
+        let hash = self.0.hash(&key);
+        self.0.shard(WIDTH, hash).prefetch(hash);
+        hash
+    }
+}
+
+struct Check<'a, A, T> {
+    table: &'a Table<A>,
+    hash: u64,
+    ask: Ask,
+    time: T,
+}
+
+impl<A: Algorithm, T: Time> Visitor for Check<'_, A, T> {
+    type Output = Decision;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
+        self.table.decide(key, self.hash, self.ask, self.time)
+    }
+}
