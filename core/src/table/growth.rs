@@ -22,6 +22,7 @@ const GRACE: Nanos = 1_000_000_000;
 
 /// Shards of each width that one check may sweep for the sake of a history.
 const RECLAIM_BATCH: u64 = 8;
+const RECLAIM_PAUSE: Nanos = 1_000_000;
 
 /// The hash bits above these pick the slot and the tag.
 const MAX_DEPTH: u32 = 32;
@@ -94,15 +95,22 @@ impl<A: Algorithm> Table<A> {
         let first = self.reclaim_cursor.fetch_add(RECLAIM_BATCH, Relaxed);
         for width in WIDTHS.into_iter().filter(|&width| self.shard(width, 0).has_slots()) {
             for hash in (0..RECLAIM_BATCH).map(|next| first.wrapping_add(next)) {
-                let mut writer = self.lock(width, hash);
-                if writer.books.keys != 0 && now >= writer.books.next_reclaim {
-                    let mut buffer = [FRESH; SLOTS];
-                    let states = writer.states(&mut buffer);
-                    writer.books.next_reclaim =
-                        self.sweep(&mut writer, states, now).err().unwrap_or(now);
-                }
+                self.reclaim(&mut self.lock(width, hash), now);
             }
         }
+    }
+
+    /// Sweeps a shard for its idle histories if that is due, and says whether it was.
+    #[inline(never)]
+    pub(super) fn reclaim(&self, writer: &mut Writer<'_>, now: Nanos) -> bool {
+        let is_due = now >= writer.books.next_reclaim;
+        if is_due {
+            let mut buffer = [FRESH; SLOTS];
+            let states = writer.states(&mut buffer);
+            let swept = if states.is_empty() { Ok(()) } else { self.sweep(writer, states, now) };
+            writer.books.next_reclaim = swept.err().unwrap_or(now.saturating_add(RECLAIM_PAUSE));
+        }
+        is_due
     }
 
     fn split(&self, writer: &mut Writer<'_>, hash: u64, idle_ceiling: u64) -> Option<()> {

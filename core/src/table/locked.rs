@@ -132,7 +132,7 @@ impl<A: Algorithm> Table<A> {
         &self,
         writer: &mut Writer<'_>,
         algorithm: &impl Algorithm,
-        Call { key, hash, ask, .. }: Call<'_>,
+        Call { key, hash, ask, may_reclaim }: Call<'_>,
         time: impl Time,
     ) -> Result<Decision, Retry> {
         // The key may have spent on its overflow cell while there was no room, so it starts there.
@@ -148,9 +148,12 @@ impl<A: Algorithm> Table<A> {
         let mut overflow = inherited > algorithm.idle_ceiling(now);
         if ask.spends(&decision) {
             let word = algorithm.charge(inherited, &mut history, now, ask.cost);
-            if writer.has_room() {
+            let is_tight = algorithm.max_lots() > 1 && self.budget.is_tight();
+            if is_tight && may_reclaim && self.reclaim(writer, now) {
+                return Err(Retry::AfterReclaiming(now));
+            } else if !is_tight && writer.has_room() {
                 writer.insert(key, hash, word, history);
-            } else if self.make_room(writer, hash, now) {
+            } else if !is_tight && self.make_room(writer, hash, now) {
                 return Err(Retry::Now);
             } else {
                 writer.set_cell(hash, word, history);

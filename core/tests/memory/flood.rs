@@ -106,16 +106,16 @@ fn live_keys_decide_exactly_while_their_histories_grow() {
 }
 
 #[test]
-#[ignore = "a flood can take all the room for histories, and a live key's then blurs"]
 fn live_keys_decide_exactly_when_the_flood_has_histories_too() {
     for_each_siege(|siege| {
         let mut live = siege.witnesses(1).next().unwrap();
         for second in 0..WAVES {
             let at = second * SECOND;
             siege.check_exactly(&mut live, 1, at);
-            if second < 10 {
-                for id in 0..100_000 {
-                    let _ = Name { len: siege.lengths[0], id }.check_at(&siege.limiter, 1, at);
+            for id in (0..2_000).map(|id| id + 2_000 * second) {
+                let name = Name { len: siege.lengths[0], id };
+                for call in 0..8 {
+                    let _ = name.check_at(&siege.limiter, 1, at + Duration::from_nanos(call));
                 }
             }
         }
