@@ -10,7 +10,7 @@ use crate::history::Lots;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
 use crate::words::{self, WORDS};
-use crate::{Algorithm, ConfigError, Rate};
+use crate::{Algorithm, ConfigError, Nanos, Rate, Step};
 
 /// The generic cell rate algorithm: up to `burst` at once, then evenly spaced at the rate.
 ///
@@ -257,6 +257,17 @@ impl AnyAlgorithm {
             (1, words) => Any::Packed(Packed::from_words(words)),
             (_, words) => Any::Ledger(Ledger::from_words(words)),
         })
+    }
+
+    /// [`Algorithm::step`] for [`from_words`](Self::from_words), without building it in memory.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn step_from_words(words: [u64; WORDS], word: u64, now: Nanos, cost: u64) -> Option<Step> {
+        match words::split(words) {
+            (0, words) => TokenBucket(Bucket::from_words(words)).step(word, now, cost),
+            (1, words) => Some(Packed::from_words(words).step(word, now, cost)),
+            (_, words) => Ledger::from_words(words).step(word, now, cost),
+        }
     }
 
     fn of(engine: Engine<'_>) -> Self {

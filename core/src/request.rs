@@ -30,6 +30,8 @@ pub struct Request<'a, T> {
     target: T,
     cost: u64,
     progress: Progress<'a>,
+    /// What there would be to give back, once it is charged.
+    charge: Option<Charge>,
 }
 
 /// The limiter and key that a [`Request`] is for. Only this crate implements it.
@@ -70,7 +72,7 @@ pub trait Account<'a> {
 impl<'a, T: Target<'a>> Request<'a, T> {
     #[inline(always)]
     pub(crate) fn new(target: T, cost: u64) -> Self {
-        Self { target, cost, progress: Progress::Unplanned }
+        Self { target, cost, progress: Progress::Unplanned, charge: None }
     }
 
     /// The decision that a check would give. It spends nothing, and does not create the key.
@@ -107,10 +109,8 @@ impl<'a, T: Target<'a>> Request<'a, T> {
 
     /// The receipt for a request that [`check_all`] has admitted. Pass it there by `&mut`.
     pub fn receipt(self) -> Option<Receipt> {
-        match self.progress {
-            Progress::Charged(charge) => Some(Receipt { payer: self.target.payer(), charge }),
-            _ => None,
-        }
+        let is_charged = matches!(self.progress, Progress::Charged);
+        is_charged.then(|| Receipt { payer: self.target.payer(), charge: self.charge })
     }
 
     /// Checks. There is no charge to give back if it may have fallen on an overflow cell.
@@ -119,9 +119,8 @@ impl<'a, T: Target<'a>> Request<'a, T> {
         let (ask, stamp) = (Ask::check(self.cost), self.target.stamp());
         let decision = self.target.decide(ask);
         let charge = Charge { ticket: Ticket::new(&decision, self.cost), stamp };
-        let charge = (ask.spends(&decision) && !decision.is_overflow()).then_some(charge);
-        self.progress =
-            if decision.is_allowed() { Progress::Charged(charge) } else { Progress::Unplanned };
+        self.charge = (ask.spends(&decision) && !decision.is_overflow()).then_some(charge);
+        self.progress = if decision.is_allowed() { Progress::Charged } else { Progress::Unplanned };
         decision
     }
 }

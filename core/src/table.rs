@@ -30,7 +30,7 @@ use self::hashing::Secrets;
 use self::rules::Rules;
 use self::shard::{CELLS, Head, OTHER_QUOTA, REBUILDING, Shard};
 use self::writer::Writer;
-use crate::clock::{ReadAlready, Time};
+use crate::clock::Time;
 use crate::entry::{Journal, Stamp};
 use crate::key::{DigestKey, WIDTHS};
 use crate::lots::Lots;
@@ -38,7 +38,7 @@ use crate::raw::Directory;
 use crate::request::Issuer;
 use crate::sync::{Acquire, AtomicU64};
 use crate::update::{self, Ask, Doubt, Seen};
-use crate::{Algorithm, Decision, Nanos, Options};
+use crate::{Algorithm, AnyAlgorithm, Decision, Nanos, Options};
 
 const JOURNALS: usize = if cfg!(ratecore_loom) { 1 } else { 256 };
 
@@ -135,14 +135,14 @@ impl<A: Algorithm> Table<A> {
         Shard::new(self.directories[class_of(width)].get(hash), width)
     }
 
-    /// `key`'s state, if that is one word under the table's first quota.
+    /// `key`'s slot, unless it is absent or no quota so far can be decided from a word alone.
     #[inline(always)]
-    fn look(&self, key: &[u64], hash: u64) -> Result<Seen<'_>, Doubt> {
-        if !self.algorithm.can_step() {
-            return Err(if self.rules.are_used() { Doubt::OtherQuota } else { Doubt::NeedsLock });
+    fn look(&self, key: &[u64], hash: u64) -> Option<(Shard<'_>, Seen<'_>)> {
+        if !self.algorithm.can_step() && !self.rules.are_used() {
+            return None;
         }
-        let seen = self.shard(key.len(), hash).look(key, hash).ok_or(Doubt::NeedsLock)?;
-        if is_plain(seen) { Ok(seen) } else { Err(Doubt::OtherQuota) }
+        let shard = self.shard(key.len(), hash);
+        Some((shard, shard.look(key, hash)?))
     }
 
     #[inline(always)]
@@ -153,7 +153,7 @@ impl<A: Algorithm> Table<A> {
         now: Nanos,
     ) -> Option<(Seen<'_>, Step, Stamp)> {
         let hash = self.hash(key);
-        let seen = self.look(key, hash).ok()?;
+        let (_, seen) = self.look(key, hash).filter(|&(_, slot)| is_plain(slot))?;
         Some((seen, self.algorithm.step(seen.word, now, cost)?, self.stamp(hash)))
     }
 
@@ -165,18 +165,40 @@ impl<A: Algorithm> Table<A> {
         ask: Ask,
         time: impl Time,
     ) -> Decision {
+        // Copying the key for the calls below keeps it in registers until then.
         let doubt = match self.look(&key, hash) {
-            Ok(seen) => match update::attempt(seen, &self.algorithm, ask, time, false) {
-                Ok(decision) => return decision,
-                Err(doubt) => doubt,
-            },
-            Err(doubt) => doubt,
+            Some((_, slot)) if is_plain(slot) => {
+                match update::attempt(slot, &self.algorithm, ask, time, false) {
+                    Ok(decision) => return decision,
+                    Err(doubt) => doubt,
+                }
+            }
+            Some((shard, Seen { cell, mask, word })) => {
+                rarely();
+                return self.decide_unusual((shard.head, cell), (mask, word), &{ key }, ask, time);
+            }
+            None => Doubt::NeedsLock,
         };
         rarely();
-        // The copy keeps the key in registers on the path above.
         match doubt {
             Doubt::NeedsLock => self.decide_locked(&{ key }, hash, ask, time),
             _ => self.decide_again(doubt, &{ key }, hash, ask, time),
+        }
+    }
+
+    /// Takes the slot in pairs, which travel in registers. A `Seen` would be stored on every check.
+    #[inline(never)]
+    fn decide_unusual<const WIDTH: usize>(
+        &self,
+        (head, cell): (&Head, &AtomicU64),
+        (mask, word): (u64, u64),
+        key: &[u64; WIDTH],
+        ask: Ask,
+        time: impl Time,
+    ) -> Decision {
+        match self.attempt_by_rule(head, Seen { cell, mask, word }, ask, time, false) {
+            Ok(decision) => decision,
+            Err(doubt) => self.decide_again(doubt, key, self.hash(key), ask, time),
         }
     }
 
@@ -189,42 +211,37 @@ impl<A: Algorithm> Table<A> {
         ask: Ask,
         time: impl Time,
     ) -> Decision {
-        update::settle(
-            doubt,
-            #[inline(always)]
-            |is_ordered| self.attempt_any(key, hash, ask, time, is_ordered),
-        )
-        .unwrap_or_else(|| self.decide_locked(key, hash, ask, time))
+        let attempt = |is_ordered| match self.look(key, hash).ok_or(Doubt::NeedsLock)? {
+            (_, slot) if is_plain(slot) => {
+                update::attempt(slot, &self.algorithm, ask, time, is_ordered)
+            }
+            (shard, slot) => self.attempt_by_rule(shard.head, slot, ask, time, is_ordered),
+        };
+        update::settle(doubt, attempt).unwrap_or_else(|| self.decide_locked(key, hash, ask, time))
     }
 
-    /// One try without the lock, under whichever quota applies.
+    /// One try without the lock, for a slot that is not plain.
     #[inline(always)]
-    fn attempt_any(
+    fn attempt_by_rule<T: Time>(
         &self,
-        key: &[u64],
-        hash: u64,
+        head: &Head,
+        slot: Seen<'_>,
         ask: Ask,
-        time: impl Time,
+        time: T,
         is_ordered: bool,
     ) -> Result<Decision, Doubt> {
-        let shard = self.shard(key.len(), hash);
-        let slot = shard.look(key, hash).filter(|seen| seen.mask & REBUILDING == 0);
-        let slot = slot.ok_or(Doubt::NeedsLock)?;
-        if is_plain(slot) {
-            return update::attempt(slot, &self.algorithm, ask, time, is_ordered);
-        }
         let (seen, rule) = self.rules.resolve(slot).ok_or(Doubt::NeedsLock)?;
-        if !shard.is_at(slot.mask) {
-            return Err(Doubt::NeedsLock);
-        }
+        let is_whole =
+            slot.mask & REBUILDING == 0 && head.is_at(slot.mask) && seen.word <= MAX_WORD;
         let now = time.read(is_ordered);
-        if now >= rule.until {
+        if !is_whole || now >= rule.until {
             return Err(Doubt::NeedsLock);
         }
         let decision = match rule.verdict(ask.cost) {
             Some(decision) => decision,
             None => {
-                update::attempt(seen, &rule.algorithm, ask, ReadAlready(now, time), is_ordered)?
+                let step = AnyAlgorithm::step_from_words(rule.words, seen.word, now, ask.cost);
+                update::commit(seen, step, ask, T::CAN_LAG && !is_ordered)?
             }
         };
         if rule.ends_before_retry(&decision, now) { Err(Doubt::NeedsLock) } else { Ok(decision) }

@@ -2,7 +2,7 @@
 //!
 //! Where the word is not enough, the same three steps run under a lock, with the key's history.
 
-use ratecore_algorithms::{History, MAX_WORD, Storage};
+use ratecore_algorithms::{History, MAX_WORD, Step, Storage};
 
 use crate::clock::Time;
 use crate::sync::{AtomicU64, Backoff, Relaxed, Release};
@@ -94,14 +94,13 @@ impl<'a> Seen<'a> {
 
 /// Why an attempt gave no decision.
 #[derive(Clone, Copy)]
+// A whole word, or results that share its place are copied a byte at a time.
+#[repr(u64)]
 pub(crate) enum Doubt {
     /// Another thread changed the word first.
     Raced,
     /// The denial might come from a lagging clock reading.
     Narrow,
-    /// The key is under a quota other than the one that its limiter was built with.
-    #[cfg(feature = "alloc")]
-    OtherQuota,
     /// The word is absent, frozen, or not the whole state.
     NeedsLock,
 }
@@ -118,9 +117,20 @@ pub(crate) fn attempt<A: Algorithm, T: Time>(
     if seen.word > MAX_WORD {
         return Err(Doubt::NeedsLock);
     }
-    let step =
-        algorithm.step(seen.word, time.read(is_ordered), ask.cost).ok_or(Doubt::NeedsLock)?;
-    if T::CAN_LAG && !is_ordered && step.is_narrow {
+    let step = algorithm.step(seen.word, time.read(is_ordered), ask.cost);
+    commit(seen, step, ask, T::CAN_LAG && !is_ordered)
+}
+
+/// Makes `step` take effect, unless it is a narrow denial on a reading that `may_lag`.
+#[inline(always)]
+pub(crate) fn commit(
+    seen: Seen<'_>,
+    step: Option<Step>,
+    ask: Ask,
+    may_lag: bool,
+) -> Result<Decision, Doubt> {
+    let step = step.ok_or(Doubt::NeedsLock)?;
+    if may_lag && step.is_narrow {
         Err(Doubt::Narrow)
     } else if ask.spends(&step.decision) && !seen.replace(step.word) {
         Err(Doubt::Raced)
@@ -141,7 +151,7 @@ pub(crate) fn settle(
             Doubt::NeedsLock => return None,
             // Standing back for a few cache-line transfers lets the winner run at full speed.
             Doubt::Raced => (0..4).for_each(|_| backoff.spin()),
-            _ => {}
+            Doubt::Narrow => {}
         }
         match attempt(matches!(doubt, Doubt::Narrow)) {
             Ok(decision) => return Some(decision),

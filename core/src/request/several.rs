@@ -106,9 +106,8 @@ pub(super) enum Progress<'a> {
     Planned {
         seen: Seen<'a>,
         word: u64,
-        charge: Charge,
     },
-    Charged(Option<Charge>),
+    Charged,
 }
 
 impl<'a, T: Target<'a>> Request<'a, T> {
@@ -127,7 +126,8 @@ impl<'a, T: Target<'a>> Passes for Request<'a, T> {
         match self.target.plan(self.cost, now) {
             Some((seen, step, stamp)) if step.decision.is_allowed() => {
                 let charge = Charge { ticket: Ticket::new(&step.decision, self.cost), stamp };
-                self.progress = Progress::Planned { seen, word: step.word, charge };
+                (self.progress, self.charge) =
+                    (Progress::Planned { seen, word: step.word }, Some(charge));
                 tally.offer(step.decision);
             }
             // The shared reading is older than this state, so it cannot be the ground for a denial.
@@ -137,10 +137,10 @@ impl<'a, T: Target<'a>> Passes for Request<'a, T> {
 
     #[inline(always)]
     fn commit(&mut self, tally: &mut Tally) -> bool {
-        if let Progress::Planned { seen, word, charge } = self.progress
+        if let Progress::Planned { seen, word } = self.progress
             && seen.replace(word)
         {
-            self.progress = Progress::Charged(Some(charge));
+            self.progress = Progress::Charged;
             tally.next += 1;
             return true;
         }
@@ -151,8 +151,8 @@ impl<'a, T: Target<'a>> Passes for Request<'a, T> {
 
     #[inline(always)]
     fn undo(&mut self) {
-        if let Progress::Charged(Some(charge)) =
-            mem::replace(&mut self.progress, Progress::Unplanned)
+        if let Progress::Charged = mem::replace(&mut self.progress, Progress::Unplanned)
+            && let Some(charge) = self.charge
         {
             self.target.with_entry(|entry| entry.refund(charge, self.target.time()));
         }

@@ -52,13 +52,13 @@ impl core::error::Error for NoRoom {}
 impl<A: Algorithm> Table<A> {
     /// The quota of this shard's keys that have no override.
     pub(super) fn quota(&self, writer: &Writer<'_>) -> AnyAlgorithm {
-        self.rules.bank(writer.generation()).unwrap_or_else(|| self.algorithm.into())
+        self.rules.quota(writer.generation()).unwrap_or_else(|| self.algorithm.into())
     }
 
     pub(crate) fn set_quota(&self, to: AnyAlgorithm, time: impl Time) -> Result<(), NoRoom> {
         let mut setter = self.rules.setter.lock();
         let first = self.algorithm.into();
-        let from = self.rules.bank(setter.quota_bits).unwrap_or(first);
+        let from = self.rules.quota(setter.quota_bits).unwrap_or(first);
         if to == from {
             return Ok(());
         }
@@ -122,8 +122,8 @@ impl<A: Algorithm> Table<A> {
         let (_, current) = self.current_rule(&mut writer, index, time);
         let (algorithm, kind) = match treatment {
             Override::Quota(algorithm) => (algorithm.into(), Kind::Limited),
-            Override::Unlimited => (current.algorithm, Kind::Unlimited),
-            Override::Blocked => (current.algorithm, Kind::Blocked),
+            Override::Unlimited => (current.algorithm(), Kind::Unlimited),
+            Override::Blocked => (current.algorithm(), Kind::Blocked),
         };
         if algorithm.max_lots() != 0 {
             self.add_histories(&mut writer).ok_or(NoRoom::Memory)?;
@@ -134,7 +134,12 @@ impl<A: Algorithm> Table<A> {
         let pointer = pointer.ok_or(if is_full { NoRoom::Overrides } else { NoRoom::Memory })?;
         let until =
             duration.map_or(Nanos::MAX, |duration| time.ordered().saturating_add(nanos(duration)));
-        self.move_key(&mut writer, index, Some((pointer, Rule { algorithm, kind, until })), time);
+        self.move_key(
+            &mut writer,
+            index,
+            Some((pointer, Rule { words: algorithm.to_words(), kind, until })),
+            time,
+        );
         Ok(())
     }
 
@@ -159,8 +164,10 @@ impl<A: Algorithm> Table<A> {
     ) -> (Seen<'a>, Rule) {
         loop {
             let slot = writer.look(index);
-            let (seen, rule) =
-                self.rules.resolve(slot).unwrap_or((slot, Rule::permanent(self.algorithm.into())));
+            let (seen, rule) = self
+                .rules
+                .resolve(slot)
+                .unwrap_or((slot, Rule::permanent(self.algorithm.into().to_words())));
             if rule.until == Nanos::MAX || time.ordered() < rule.until {
                 return (seen, rule);
             }
@@ -179,8 +186,11 @@ impl<A: Algorithm> Table<A> {
     ) -> Decision {
         let (quota, unused) = (self.quota(writer), History::default());
         let history = writer.history(index).map_or(&unused, |history| history);
-        let (word, history) =
-            self.carry(Standing { algorithm: &rule.algorithm, word, history }, &quota, rule.until);
+        let (word, history) = self.carry(
+            Standing { algorithm: &rule.algorithm(), word, history },
+            &quota,
+            rule.until,
+        );
         self.release_history(history.capacity());
         quota.consult(word, &history, rule.until, cost).decision
     }
@@ -200,11 +210,12 @@ impl<A: Algorithm> Table<A> {
                 return word;
             }
             let old = Pointer::from_word(word);
-            let record = old.and_then(|pointer| self.rules.read(pointer));
+            let slot = Seen { word, ..writer.look(index) };
+            let record = old.and_then(|_| self.rules.resolve(slot));
             let (word, from) =
-                record.map_or((word, quota), |(seen, rule)| (seen.freeze(), rule.algorithm));
+                record.map_or((word, quota), |(seen, rule)| (seen.freeze(), rule.algorithm()));
             journal.void_receipts();
-            let algorithm = to.map_or(quota, |(_, rule)| rule.algorithm);
+            let algorithm = to.map_or(quota, |(_, rule)| rule.algorithm());
             let word = self.convert(writer, index, word, &from, &algorithm, time.ordered());
             writer.books.overrides += u16::from(to.is_some());
             writer.books.overrides -= u16::from(old.is_some());

@@ -90,7 +90,7 @@ impl<A: Algorithm> Table<A> {
         let now = time.ordered().min(rule.until - 1);
         let decision = match rule.verdict(call.ask.cost) {
             Some(decision) => decision,
-            None => self.decide_tenant(writer, index, seen, &rule.algorithm, call, now)?,
+            None => self.decide_tenant(writer, index, seen, &rule.algorithm(), call, now)?,
         };
         if !rule.ends_before_retry(&decision, now) {
             return Ok(decision);
@@ -180,7 +180,7 @@ impl<A: Algorithm> Table<A> {
         Some(change(Entry {
             seen,
             history: writer.history(index).unwrap_or(&mut unused),
-            algorithm: rule.verdict(1).is_none().then_some(rule.algorithm),
+            algorithm: rule.verdict(1).is_none().then_some(rule.algorithm()),
             until: rule.until,
             journal: self.journal(hash),
             // Relaxed: a change that has reached this shard began before this lock was taken.

@@ -42,36 +42,41 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
     /// The quota that the state is kept under, even while it is not enforced.
-    pub(super) algorithm: AnyAlgorithm,
+    pub(super) words: [u64; WORDS],
     pub(super) kind: Kind,
     pub(super) until: Nanos,
 }
 
 impl Rule {
     #[inline(always)]
-    pub(super) fn permanent(algorithm: AnyAlgorithm) -> Self {
-        Self { algorithm, kind: Kind::Limited, until: Nanos::MAX }
+    pub(super) fn permanent(words: [u64; WORDS]) -> Self {
+        Self { words, kind: Kind::Limited, until: Nanos::MAX }
+    }
+
+    pub(super) fn algorithm(&self) -> AnyAlgorithm {
+        AnyAlgorithm::from_words(self.words)
     }
 
     /// The decision, if it does not depend on the state.
     #[inline(always)]
     pub(super) fn verdict(&self, cost: u64) -> Option<Decision> {
-        let nothing_left = Decision::new(0, 0, Duration::ZERO);
+        let nothing_left = || Decision::new(0, 0, Duration::ZERO);
         match self.kind {
             Kind::Limited => None,
             Kind::Unlimited => Some(update::unlimited()),
-            Kind::Blocked => Some(if cost == 0 { nothing_left } else { nothing_left.denied(None) }),
+            Kind::Blocked if cost == 0 => Some(nothing_left()),
+            Kind::Blocked => Some(nothing_left().denied(None)),
         }
     }
 
     /// Whether a denial's wait depends on the quota that follows this rule.
     #[inline(always)]
     pub(super) fn ends_before_retry(&self, decision: &Decision, now: Nanos) -> bool {
-        !decision.is_allowed()
-            && self.until != Nanos::MAX
-            && decision
-                .retry_after()
-                .is_none_or(|wait| wait >= Duration::from_nanos(self.until - now))
+        #[inline(never)]
+        fn outlasts(denial: Decision, left: Nanos) -> bool {
+            denial.retry_after().is_none_or(|wait| wait >= Duration::from_nanos(left))
+        }
+        !decision.is_allowed() && self.until != Nanos::MAX && outlasts(*decision, self.until - now)
     }
 }
 
@@ -82,9 +87,8 @@ pub(super) struct Pointer(usize);
 impl Pointer {
     #[inline(always)]
     pub(super) fn from_word(word: u64) -> Option<Self> {
-        word.checked_sub(MAX_WORD + 1)
-            .filter(|&index| index < MAX_OVERRIDES as u64)
-            .map(|index| Self(index as usize))
+        let index = word.wrapping_sub(MAX_WORD + 1);
+        (index < MAX_OVERRIDES as u64).then_some(Self(index as usize))
     }
 
     pub(super) fn word(self) -> u64 {
@@ -139,42 +143,45 @@ impl Rules {
     }
 
     /// The quota of a shard in `generation`, unless that is the table's first.
+    pub(super) fn quota(&self, generation: u64) -> Option<AnyAlgorithm> {
+        self.bank(generation).map(load).map(AnyAlgorithm::from_words)
+    }
+
     #[inline(always)]
-    pub(super) fn bank(&self, generation: u64) -> Option<AnyAlgorithm> {
-        let bank = &self.banks[usize::from(generation & SECOND_BANK != 0)];
-        (generation & OTHER_QUOTA != 0).then(
-            #[inline(always)]
-            || load(bank),
-        )
+    fn bank(&self, generation: u64) -> Option<&Stored> {
+        (generation & OTHER_QUOTA != 0)
+            .then_some(&self.banks[usize::from(generation & SECOND_BANK != 0)])
     }
 
     /// Puts `algorithm` in the bank that shards under `quota_bits` do not use, and names it.
     pub(super) fn fill_other_bank(&self, quota_bits: u64, algorithm: AnyAlgorithm) -> u64 {
         let bank = !quota_bits & SECOND_BANK;
-        store(&self.banks[usize::from(bank != 0)], algorithm);
+        store(&self.banks[usize::from(bank != 0)], algorithm.to_words());
         OTHER_QUOTA | bank
     }
 
     /// The state and rule behind a slot. `None` if it is frozen or under the table's first quota.
     #[inline(always)]
     pub(super) fn resolve<'a>(&'a self, slot: Seen<'a>) -> Option<(Seen<'a>, Rule)> {
-        match Pointer::from_word(slot.word) {
-            Some(pointer) => self.read(pointer),
-            None => Some((slot, Rule::permanent(self.bank(slot.mask)?))),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn read(&self, pointer: Pointer) -> Option<(Seen<'_>, Rule)> {
-        let [cell, salt, until, algorithm @ ..] = self.record(pointer)?;
-        let (mask, until) = (salt.load(Acquire), until.load(Acquire));
-        let kind = match mask & KIND_BITS {
-            0 => Kind::Limited,
-            1 => Kind::Unlimited,
-            _ => Kind::Blocked,
+        let (seen, kind, until, stored) = match Pointer::from_word(slot.word) {
+            None => (slot, Kind::Limited, Nanos::MAX, self.bank(slot.mask)?),
+            Some(pointer) => {
+                let [cell, salt, until, stored @ ..] = self.record(pointer)?;
+                let mask = salt.load(Acquire);
+                let kind = match mask & KIND_BITS {
+                    0 => Kind::Limited,
+                    1 => Kind::Unlimited,
+                    _ => Kind::Blocked,
+                };
+                (
+                    Seen { cell, mask, word: cell.load(Acquire) ^ mask },
+                    kind,
+                    until.load(Acquire),
+                    stored,
+                )
+            }
         };
-        let seen = Seen { cell, mask, word: cell.load(Acquire) ^ mask };
-        Some((seen, Rule { algorithm: load(algorithm), kind, until }))
+        Some((seen, Rule { words: load(stored), kind, until }))
     }
 
     /// A new salt fails any swap that was prepared for the record's last use.
@@ -184,7 +191,7 @@ impl Rules {
                 secrets.hash(&[salt.load(Relaxed), pointer.word()]) & !KIND_BITS | rule.kind as u64;
             salt.store(mask, Release);
             until.store(rule.until, Release);
-            store(algorithm, rule.algorithm);
+            store(algorithm, rule.words);
             cell.store(word ^ mask, Release);
         }
     }
@@ -192,7 +199,7 @@ impl Rules {
     #[inline(always)]
     fn record(&self, Pointer(index): Pointer) -> Option<&Record> {
         let block = self.records.get((index / RECORDS_PER_BLOCK) as u64);
-        block.items.as_chunks().0.get(index % RECORDS_PER_BLOCK)
+        block.items.get(index % RECORDS_PER_BLOCK * (3 + WORDS)..)?.first_chunk()
     }
 
     pub(super) fn in_use(&self) -> usize {
@@ -239,16 +246,16 @@ impl Rules {
 }
 
 #[inline(always)]
-fn load(stored: &Stored) -> AnyAlgorithm {
+fn load(stored: &Stored) -> [u64; WORDS] {
     let mut words = [0; WORDS];
     for (word, stored) in words.iter_mut().zip(stored) {
         *word = stored.load(Acquire);
     }
-    AnyAlgorithm::from_words(words)
+    words
 }
 
-fn store(stored: &Stored, algorithm: AnyAlgorithm) {
-    for (stored, word) in stored.iter().zip(algorithm.to_words()) {
+fn store(stored: &Stored, words: [u64; WORDS]) {
+    for (stored, word) in stored.iter().zip(words) {
         stored.store(word, Release);
     }
 }

@@ -51,6 +51,12 @@ pub(super) struct Head {
 }
 
 impl Head {
+    /// Whether what has been loaded with Acquire since `generation` was read belongs to it.
+    #[inline(always)]
+    pub(super) fn is_at(&self, generation: u64) -> bool {
+        self.generation.load(Relaxed) == generation
+    }
+
     pub(super) fn new(generation: u64, histories: Histories) -> Self {
         Self {
             generation: AtomicU64::new(generation),
@@ -139,13 +145,7 @@ impl<'a> Shard<'a> {
         // This load and those in `find` pair with a rebuild's Release stores. Whoever sees one of
         // those also sees the generation that the rebuild changed first.
         let word = cell.load(Acquire) ^ generation;
-        self.is_at(generation).then_some(Seen { cell, mask: generation, word })
-    }
-
-    /// Whether what has been loaded with Acquire since `generation` was read belongs to it.
-    #[inline(always)]
-    pub(super) fn is_at(self, generation: u64) -> bool {
-        self.head.generation.load(Relaxed) == generation
+        self.head.is_at(generation).then_some(Seen { cell, mask: generation, word })
     }
 
     /// The slot that holds `key`. The answer is sure only under the lock.
@@ -211,19 +211,23 @@ impl<'a> Shard<'a> {
         let start = offset(home(hash), self.width);
         raw::prefetch(self.words, start);
         // The slot's end, or for the narrowest keys the other cache line of their group.
-        raw::prefetch(self.words, if self.width > 1 { start + self.width } else { start ^ 8 });
+        raw::prefetch(
+            self.words,
+            if self.width > 1 { start + self.width } else { offset(home(hash) ^ 4, 1) },
+        );
     }
 
     /// The slots in use.
     pub(super) fn occupied(self) -> SlotList {
-        let mut occupied = SlotList::EMPTY;
+        let (mut slots, mut len) = ([0; SLOTS], 0);
         for (group, tags) in self.head.tags.iter().enumerate() {
             let tags = tags.load(Relaxed);
             for lane in 0..LANES {
-                occupied.push_if(tags >> (8 * lane) & 0x80 != 0, group * LANES + lane);
+                slots[len % SLOTS] = (group * LANES + lane) as u16;
+                len += (tags >> (8 * lane + 7) & 1) as usize;
             }
         }
-        occupied
+        SlotList { slots, len }
     }
 }
 
@@ -238,11 +242,11 @@ impl SlotList {
 
     #[inline]
     pub(super) fn push_if(&mut self, wanted: bool, index: usize) {
-        self.slots[self.len] = index as u16;
+        self.slots[self.len % SLOTS] = index as u16;
         self.len += usize::from(wanted);
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = usize> {
-        self.slots[..self.len].iter().map(|&index| index.into())
+        self.slots[..self.len].iter().map(|&index| usize::from(index) % SLOTS)
     }
 }

@@ -163,21 +163,42 @@ impl<'a> Writer<'a> {
         idle_ceiling: u64,
         sibling: Option<&mut Writer<'_>>,
     ) -> Dropped {
+        // One-word keys get a copy without loops, as they have no other work to hide this behind.
+        match self.shard.width {
+            1 => self.rebuild_as(1, secrets, idle_ceiling, sibling),
+            width => self.rebuild_as(width, secrets, idle_ceiling, sibling),
+        }
+    }
+
+    #[inline(always)]
+    fn rebuild_as(
+        &mut self,
+        width: usize,
+        secrets: &Secrets,
+        idle_ceiling: u64,
+        sibling: Option<&mut Writer<'_>>,
+    ) -> Dropped {
+        self.shard.width = width;
         let shard = self.shard;
         // Sorting the slots into lists first keeps coin-toss branches out of every loop.
         let [mut idle, mut leaving, mut away] = [const { SlotList::EMPTY }; 3];
         let mut hashes = [0; SLOTS];
         let mut key = [0; MAX_WIDTH];
         let leaving_bit = u64::from(sibling.is_some()) << self.books.depth;
-        let new = self.remask(secrets, self.generation(), |writer, index, word| {
-            let hash = secrets.hash(writer.key(index, &mut key));
-            hashes[index] = hash;
-            let (is_live, stays) = (word > idle_ceiling, hash & leaving_bit == 0);
-            idle.push_if(!is_live, index);
-            leaving.push_if(is_live & !stays, index);
-            away.push_if(is_live & stays & !shard.is_near_home(index, hash), index);
-            word
-        });
+        let new = self.remask(
+            secrets,
+            self.generation(),
+            #[inline(always)]
+            |writer, index, word| {
+                let hash = secrets.hash(writer.key(index, &mut key));
+                hashes[index] = hash;
+                let (is_live, stays) = (word > idle_ceiling, hash & leaving_bit == 0);
+                idle.push_if(!is_live, index);
+                leaving.push_if(is_live & !stays, index);
+                away.push_if(is_live & stays & !shard.is_near_home(index, hash), index);
+                word
+            },
+        );
         let word = |index| shard.slot(index).0.load(Relaxed) ^ new;
         let dropped = Dropped {
             largest_word: idle.iter().map(word).max().unwrap_or(FRESH),
@@ -187,6 +208,7 @@ impl<'a> Writer<'a> {
                 .sum(),
         };
         if let Some(sibling) = sibling {
+            sibling.shard.width = width;
             for index in leaving.iter() {
                 let history = self.remove(index);
                 self.books.overrides -= u16::from(word(index) > MAX_WORD);
@@ -290,7 +312,7 @@ impl<'a> Writer<'a> {
         self.shard.head.generation.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn key<'b>(&self, index: usize, buffer: &'b mut [u64; MAX_WIDTH]) -> &'b [u64] {
         for (word, stored) in buffer.iter_mut().zip(self.shard.slot(index).1) {
             *word = stored.load(Relaxed);
