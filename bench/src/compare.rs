@@ -84,7 +84,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut out = io::stdout().lock();
     let mut gap = "";
-    for layout in [&Layout::RIVALS, &Layout::BASELINE] {
+    for layout in [&Layout::RIVALS, &Layout::BASELINE, &Layout::VERBS] {
         let workloads = workloads.iter().map(Box::as_ref).filter(|row| layout.shows(row.target()));
         let growths = growths.iter().filter(|row| layout.shows(row.target()));
 

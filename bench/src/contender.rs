@@ -4,16 +4,19 @@ mod floor;
 mod governor;
 mod rate_net;
 mod ratecore;
+mod verbs;
 
 use std::fmt;
 use std::hash::{Hash, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
-use self::floor::Floor;
+use self::floor::{Floor, LoneCas};
+pub(crate) use self::verbs::Verb;
 use crate::quota::Quota;
 use crate::stream::StreamClock;
 
@@ -30,7 +33,7 @@ pub enum Contender {
     GovernorAhash,
     /// rate-net's nearest algorithm.
     RateNet,
-    /// No limiter, only one clock read and one compare-and-swap.
+    /// No limiter, only one compare-and-swap, and one clock read if ratecore needs one.
     Floor,
 }
 
@@ -58,6 +61,27 @@ impl Contender {
             Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
             Self::RateNet => rate_net::unkeyed(setup),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
+        }
+    }
+
+    /// Only ratecore uses the verb. The others make their plain check.
+    pub(crate) fn with_verb<K: Key>(
+        self,
+        verb: Verb,
+        setup: &Setup,
+    ) -> Result<Box<dyn Subject<K>>> {
+        match self {
+            Self::Ratecore => verbs::keyed(verb, setup),
+            _ => self.keyed(setup),
+        }
+    }
+
+    /// An unkeyed limiter whose requests are their times.
+    pub(crate) fn on_caller_time(self, setup: &Setup) -> Result<Box<dyn Subject<Duration>>> {
+        match self {
+            Self::Ratecore => verbs::on_caller_time(setup),
+            Self::Floor => Ok(Box::new(LoneCas::default())),
+            _ => bail!("only ratecore and the floor take the caller's time"),
         }
     }
 }
@@ -99,6 +123,11 @@ pub(crate) trait Subject<K>: Sync {
 
     /// Asks for `cost` permits.
     fn admits_n(&self, key: &K, cost: u32) -> bool;
+
+    /// Finishes setting up, once all of `keys` are stored.
+    fn prepare(&self, _keys: &[K]) -> Result<()> {
+        Ok(())
+    }
 
     /// How many keys are stored, or `None` without a table.
     fn stored_keys(&self) -> Option<usize> {

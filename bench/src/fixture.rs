@@ -35,11 +35,11 @@ pub trait Runner {
     fn time(&mut self, threads: usize, calls: usize) -> Result<Duration>;
 }
 
-type Build<K> = fn(Contender, &Setup) -> Result<Box<dyn Subject<K>>>;
+type Build<K> = dyn Fn(Contender, &Setup) -> Result<Box<dyn Subject<K>>>;
 
 pub(crate) struct Requests<K> {
     setup: Setup,
-    build: Build<K>,
+    build: Box<Build<K>>,
     keys: Vec<K>,
     /// Keys with an id below this have no permits left. The others never run out.
     exhausted: u32,
@@ -50,7 +50,7 @@ pub(crate) struct Requests<K> {
 impl<K: Clone + Sync + 'static> Requests<K> {
     pub(crate) fn boxed(
         setup: Setup,
-        build: Build<K>,
+        build: impl Fn(Contender, &Setup) -> Result<Box<dyn Subject<K>>> + 'static,
         keys: Vec<K>,
         exhausted: u32,
         order: impl Fn(&mut Rng) -> Vec<u32>,
@@ -59,7 +59,7 @@ impl<K: Clone + Sync + 'static> Requests<K> {
         let streams = iter::repeat_with(|| Stream::new(&keys, order(&mut rng)))
             .take(THREADS[THREADS.len() - 1])
             .collect();
-        Box::new(Self { setup, build, keys, exhausted, streams })
+        Box::new(Self { setup, build: Box::new(build), keys, exhausted, streams })
     }
 }
 
@@ -71,6 +71,7 @@ impl<K: Sync> Fixture for Requests<K> {
             let cost = if id < self.exhausted { quota.burst } else { quota.cost_to_stay_live() };
             ensure!(limiter.admits_n(key, cost), "denied a new key");
         }
+        limiter.prepare(&self.keys)?;
         limiter.ensure_stores(self.setup.keys)?;
         Ok(Box::new(Loaded { requests: self, contender, limiter, position: 0 }))
     }

@@ -1,8 +1,10 @@
 //! Checks of keys that the limiter already knows: which keys, in what order, with what answer.
 
 pub(crate) mod algorithms;
+mod outcome;
 mod rivals;
 mod target;
+mod verbs;
 
 use std::path::PathBuf;
 
@@ -10,13 +12,17 @@ use anyhow::Result;
 
 use self::algorithms::AlgorithmWorkload;
 use self::rivals::RivalWorkload;
-pub use self::target::Target;
+pub use self::target::{Bound, Target};
 pub(crate) use self::target::{LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR};
+use self::verbs::{CallerTimeWorkload, VerbWorkload};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
 
 /// The thread counts that a workload can run with, in ascending order.
 pub const THREADS: [usize; 2] = [1, 2];
+
+const FEW_KEYS: u32 = 10_000;
+const MANY_KEYS: u32 = 1_000_000;
 
 /// A set of keys and a stream of requests for them, each costing one permit.
 pub trait Workload {
@@ -52,7 +58,11 @@ pub trait Workload {
 ///
 /// Fails if a trace cannot be read or has no requests.
 pub fn all(recordings: &[PathBuf]) -> Result<Vec<Box<dyn Workload>>> {
-    Ok(boxed(RivalWorkload::all(recordings)?).chain(boxed(AlgorithmWorkload::all())).collect())
+    Ok(boxed(RivalWorkload::all(recordings)?)
+        .chain(boxed(AlgorithmWorkload::all()))
+        .chain(boxed(VerbWorkload::all()))
+        .chain(boxed(vec![CallerTimeWorkload]))
+        .collect())
 }
 
 fn boxed(workloads: Vec<impl Workload + 'static>) -> impl Iterator<Item = Box<dyn Workload>> {

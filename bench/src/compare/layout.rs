@@ -29,6 +29,19 @@ For `denied`, keys then spend all they have and time stops.
 - `heap` is bytes requested per key, averaged over sizes from 100,000 to 5 M keys. \
 Its target allows 0.5% for the tables' random seeds.";
 
+const VERB_NOTES: &str = "\
+- The baseline is ratecore's plain check on the same requests. `of baseline` and `of floor` are \
+ratecore's figure divided by theirs, and `vs governor` is governor's divided by ratecore's. \
+A target is the least `vs governor` for `batch`, and otherwise the most `of baseline`. \
+`floor` means within 10% of the floor.
+- `three-limits` is GCRA and a daily fixed window for each key, and one GCRA for all. \
+For `denied`, the first of them refuses.
+- The override rows give every key another quota, and `changed-quota` follows one `set_quota`. \
+`refund` is a refundable check and its refund. `batch` is per key, in batches of 32.
+- `caller-time` reads no clock: every call converts the same `Duration`, loaded from memory. \
+Its floor is a lone successful CAS.";
+
+#[derive(PartialEq)]
 pub(super) struct Layout {
     pub(super) contenders: &'static [Contender],
     pub(super) ratios: &'static [Ratio],
@@ -40,7 +53,7 @@ impl Layout {
     pub(super) const RIVALS: Self = Self {
         contenders: &Contender::WITH_RIVALS,
         ratios: &[
-            Ratio { peer: Contender::Governor, heading: "vs governor" },
+            Ratio::GOVERNOR,
             Ratio { peer: Contender::GovernorAhash, heading: "vs ahash" },
             Ratio::RATE_NET,
         ],
@@ -50,28 +63,55 @@ impl Layout {
     /// Parts of ratecore beside its plainest check.
     pub(super) const BASELINE: Self = Self {
         contenders: &[Contender::Ratecore, Contender::Baseline, Contender::RateNet],
-        ratios: &[Ratio { peer: Contender::Baseline, heading: "of baseline" }, Ratio::RATE_NET],
+        ratios: &[Ratio::BASELINE, Ratio::RATE_NET],
         notes: BASELINE_NOTES,
+    };
+
+    /// Ratecore's other verbs beside what their targets name.
+    pub(super) const VERBS: Self = Self {
+        contenders: &[
+            Contender::Ratecore,
+            Contender::Baseline,
+            Contender::Governor,
+            Contender::Floor,
+        ],
+        ratios: &[
+            Ratio::BASELINE,
+            Ratio::GOVERNOR,
+            Ratio { peer: Contender::Floor, heading: "of floor" },
+        ],
+        notes: VERB_NOTES,
     };
 
     /// Whether a row with this target belongs in the table.
     pub(super) fn shows(&self, target: Target) -> bool {
-        matches!(target, Target::Baseline { .. }) == self.contenders.contains(&Contender::Baseline)
+        *self
+            == match target {
+                Target::KnownKey | Target::Floor | Target::Lead(_) | Target::Within(_) => {
+                    Self::RIVALS
+                }
+                Target::Baseline { .. } => Self::BASELINE,
+                Target::Verb(_) => Self::VERBS,
+            }
     }
 }
 
 /// A column that relates ratecore's figure to a peer's.
+#[derive(PartialEq)]
 pub(super) struct Ratio {
     pub(super) peer: Contender,
     pub(super) heading: &'static str,
 }
 
 impl Ratio {
+    const BASELINE: Self = Self { peer: Contender::Baseline, heading: "of baseline" };
+    const GOVERNOR: Self = Self { peer: Contender::Governor, heading: "vs governor" };
     const RATE_NET: Self = Self { peer: Contender::RateNet, heading: "vs rate-net" };
 
-    /// The lead over a rival, or the cost over the baseline.
+    /// The lead over a rival, or the cost over the baseline or the floor.
     pub(super) fn of(&self, row: &Row) -> Option<f64> {
         let lead = row.lead_over(self.peer)?;
-        Some(if self.peer == Contender::Baseline { lead.recip() } else { lead })
+        let is_cost = matches!(self.peer, Contender::Baseline | Contender::Floor);
+        Some(if is_cost { lead.recip() } else { lead })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::contender::Contender;
-use crate::workload::{LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR, Target};
+use crate::workload::{Bound, LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR, Target};
 
 /// What the geometric mean of the lead over governor with ahash must reach.
 pub(super) const MEAN_LEAD_OVER_AHASH: f64 = 2.0;
@@ -21,6 +21,7 @@ pub(super) enum Verdict {
     Missed,
     /// It depends on a contender that did not run.
     Unknown,
+    NoTarget,
 }
 
 impl From<Option<bool>> for Verdict {
@@ -40,6 +41,7 @@ impl fmt::Display for Verdict {
             Self::AtFloor => "floor",
             Self::Missed => "NO",
             Self::Unknown => "?",
+            Self::NoTarget => "-",
         })
     }
 }
@@ -62,9 +64,15 @@ impl Row {
         let leads = |peer, factor| self.lead_over(peer).map(|lead| lead >= factor);
         let near_floor = leads(Contender::Floor, NEAR_FLOOR.recip());
         match self.target {
-            Target::Floor => near_floor.into(),
-            Target::Lead(factor) => leads(Contender::Governor, factor).into(),
+            Target::Floor | Target::Verb(Some(Bound::Floor)) => near_floor.into(),
+            Target::Lead(factor) | Target::Verb(Some(Bound::OverGovernor(factor))) => {
+                leads(Contender::Governor, factor).into()
+            }
             Target::Within(factor) => leads(Contender::Governor, factor.recip()).into(),
+            Target::Verb(Some(Bound::OfBaseline(factor))) => {
+                leads(Contender::Baseline, factor.recip()).into()
+            }
+            Target::Verb(None) => Verdict::NoTarget,
             Target::Baseline { within, lead_over_rate_net } => match (
                 within.map_or(Some(true), |factor| leads(Contender::Baseline, factor.recip())),
                 lead_over_rate_net.map_or(Some(true), |factor| leads(Contender::RateNet, factor)),
@@ -90,8 +98,8 @@ impl Row {
 #[cfg(test)]
 mod tests {
     use super::Contender::{Baseline, Floor, Governor, GovernorAhash, RateNet, Ratecore};
-    use super::Target::{KnownKey, Lead, Within};
-    use super::Verdict::{AtFloor, Met, Missed, Unknown};
+    use super::Target::{KnownKey, Lead, Verb, Within};
+    use super::Verdict::{AtFloor, Met, Missed, NoTarget, Unknown};
     use super::*;
 
     /// The verdict when ratecore's figure is 10.
@@ -132,6 +140,19 @@ mod tests {
         assert_eq!(verdict(target, &[(Baseline, 7.9), (RateNet, 30.0)]), Missed);
         assert_eq!(verdict(target, &[(Baseline, 8.0), (RateNet, 29.9)]), Missed);
         assert_eq!(verdict(target, &[(Baseline, 8.0)]), Unknown);
+    }
+
+    #[test]
+    fn a_verb_is_judged_by_its_bound_if_it_has_one() {
+        for (bound, peer, met, missed) in [
+            (Bound::OfBaseline(2.0), Baseline, 5.0, 4.9),
+            (Bound::OverGovernor(2.5), Governor, 25.0, 24.9),
+            (Bound::Floor, Floor, 9.1, 9.0),
+        ] {
+            assert_eq!(verdict(Verb(Some(bound)), &[(peer, met)]), Met, "{bound:?}");
+            assert_eq!(verdict(Verb(Some(bound)), &[(peer, missed)]), Missed, "{bound:?}");
+        }
+        assert_eq!(verdict(Verb(None), &[(Baseline, 1.0)]), NoTarget);
     }
 
     #[test]

@@ -57,7 +57,8 @@ impl<W: Write> Table<W> {
     /// Prints the totals, and how to read the table.
     pub(super) fn finish(mut self, rounds: usize) -> io::Result<()> {
         let verdicts = self.rows.iter().map(Row::verdict);
-        let judged = verdicts.filter(|&verdict| verdict != Verdict::Unknown);
+        let judged =
+            verdicts.filter(|verdict| !matches!(verdict, Verdict::Unknown | Verdict::NoTarget));
         let met = judged.clone().filter(|&verdict| verdict != Verdict::Missed);
         let (met, judged) = (met.count(), judged.count());
         writeln!(self.out, "\nRows that meet their target: {met} of {judged}.")?;

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::{Setup, Subject};
 
@@ -32,14 +33,33 @@ impl<K> Subject<K> for Floor {
     #[inline(always)]
     fn admits(&self, _key: &K) -> bool {
         let now = self.clock.raw();
-        let stamp = |word: &AtomicU64| word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok();
         match &self.shared {
-            Some(shared) => stamp(&shared.0),
-            None => OWN_WORD.with(stamp),
+            Some(shared) => stamp(&shared.0, now),
+            None => OWN_WORD.with(|word| stamp(word, now)),
         }
     }
 
     fn admits_n(&self, key: &K, _cost: u32) -> bool {
         self.admits(key)
     }
+}
+
+/// The floor when the caller brings the time.
+#[derive(Default)]
+pub(super) struct LoneCas(AtomicU64);
+
+impl Subject<Duration> for LoneCas {
+    #[inline(always)]
+    fn admits(&self, now: &Duration) -> bool {
+        stamp(&self.0, now.as_secs())
+    }
+
+    fn admits_n(&self, now: &Duration, _cost: u32) -> bool {
+        self.admits(now)
+    }
+}
+
+#[inline(always)]
+fn stamp(word: &AtomicU64, now: u64) -> bool {
+    word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok()
 }

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use super::{THREADS, Target, Workload, abbreviate};
+use super::{FEW_KEYS, MANY_KEYS, THREADS, Target, Workload, abbreviate};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
 use crate::fixture::paced::{Pace, PacedRequests};
 use crate::keys::{KeyKind, with_generator};
 use crate::quota::{Algorithm, Quota};
-
-const FEW_KEYS: u32 = 10_000;
-const MANY_KEYS: u32 = 1_000_000;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);

@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
+use super::outcome::Outcome;
 use super::{Target, Workload, abbreviate};
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests};
 use crate::keys::{KeyKind, with_generator};
-use crate::quota::Quota;
 use crate::{stream, trace};
 
 #[derive(Clone, Debug)]
@@ -122,41 +122,6 @@ impl Traffic {
         match self {
             Self::Zipf(..) => &[Outcome::Mixed],
             _ => &[Outcome::Admitted, Outcome::Denied],
-        }
-    }
-}
-
-/// The answers that requests get. They do not depend on how fast a contender runs, so each run
-/// knows exactly how many it must admit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Outcome {
-    Admitted,
-    Denied,
-    /// The hundred busiest keys are over their limit: about a third of Zipf traffic.
-    Mixed,
-}
-
-impl Outcome {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Admitted => "admitted",
-            Self::Denied => "denied",
-            Self::Mixed => "mixed",
-        }
-    }
-
-    fn quota(self) -> Quota {
-        match self {
-            Self::Admitted => Quota::DEEP,
-            Self::Denied | Self::Mixed => Quota::SLOW,
-        }
-    }
-
-    fn exhausted_keys(self, keys: u32) -> u32 {
-        match self {
-            Self::Admitted => 0,
-            Self::Denied => keys,
-            Self::Mixed => 100,
         }
     }
 }

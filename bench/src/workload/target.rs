@@ -23,14 +23,31 @@ pub enum Target {
         /// rate-net's figure is at least this multiple of ratecore's.
         lead_over_rate_net: Option<f64>,
     },
+    /// For rows of a verb other than a plain check. One without a bound is only reported.
+    Verb(Option<Bound>),
+}
+
+/// What a verb's figure is held to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bound {
+    /// It is at most this multiple of the baseline's.
+    OfBaseline(f64),
+    /// Governor's is at least this multiple of it.
+    OverGovernor(f64),
+    /// Near the floor.
+    Floor,
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::KnownKey => write!(f, "{LEAD_OVER_GOVERNOR}x, {LEAD_OVER_AHASH}x"),
-            Self::Floor => f.write_str("floor"),
-            Self::Lead(factor) => write!(f, "{factor}x"),
+            Self::Floor | Self::Verb(Some(Bound::Floor)) => f.write_str("floor"),
+            Self::Lead(factor) | Self::Verb(Some(Bound::OverGovernor(factor))) => {
+                write!(f, "{factor}x")
+            }
+            Self::Verb(Some(Bound::OfBaseline(factor))) => write!(f, "{factor:.2}x"),
+            Self::Verb(None) => f.write_str("-"),
             Self::Within(factor) => write!(f, "{:.2}x", factor.recip()),
             Self::Baseline { within, lead_over_rate_net } => {
                 let within = within.map_or("-".into(), |factor| format!("{factor:.2}x"));
