@@ -37,7 +37,7 @@ use crate::lots::Lots;
 use crate::raw::Directory;
 use crate::request::Issuer;
 use crate::sync::{Acquire, AtomicU64};
-use crate::update::{self, Ask, Doubt, Seen};
+use crate::update::{self, Ask, Doubt, Seen, apart};
 use crate::{Algorithm, AnyAlgorithm, Decision, Nanos, Options};
 
 const JOURNALS: usize = if cfg!(ratecore_loom) { 1 } else { 256 };
@@ -175,15 +175,21 @@ impl<A: Algorithm> Table<A> {
             }
             Some((shard, Seen { cell, mask, word })) => {
                 rarely();
-                return self.decide_unusual((shard.head, cell), (mask, word), &{ key }, ask, time);
+                return apart(&self.decide_unusual(
+                    (shard.head, cell),
+                    (mask, word),
+                    &{ key },
+                    ask,
+                    time,
+                ));
             }
             None => Doubt::NeedsLock,
         };
         rarely();
-        match doubt {
+        apart(&match doubt {
             Doubt::NeedsLock => self.decide_locked(&{ key }, hash, ask, time),
             _ => self.decide_again(doubt, &{ key }, hash, ask, time),
-        }
+        })
     }
 
     /// Takes the slot in pairs, which travel in registers. A `Seen` would be stored on every check.

@@ -158,7 +158,7 @@ impl<A: Algorithm> State<A> {
     fn decide(&self, ask: Ask, time: impl Time) -> Decision {
         match self.attempt(ask, time, false) {
             Ok(decision) => decision,
-            Err(doubt) => self.decide_slowly(doubt, ask, time),
+            Err(doubt) => update::apart(&self.decide_slowly(doubt, ask, time)),
         }
     }
 

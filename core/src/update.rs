@@ -160,6 +160,13 @@ pub(crate) fn settle(
     }
 }
 
+/// A copy of a decision that goes to or comes from a call. Without it, the decisions of the inline
+/// paths beside that call would pass through memory too, and stall on being read back.
+#[inline(always)]
+pub(crate) fn apart(decision: &Decision) -> Decision {
+    decision.with_overflow(decision.is_overflow())
+}
+
 /// The answer for a key that nothing limits.
 pub(crate) fn unlimited() -> Decision {
     Decision::new(u64::MAX, u64::MAX, core::time::Duration::ZERO)

@@ -57,7 +57,9 @@ impl<A: Algorithm> Table<A> {
                 None if writer.generation() & OTHER_QUOTA == 0 => {
                     self.decide_newcomer(&mut writer, &self.algorithm, call, time)
                 }
-                _ => self.decide_by_rule(&mut writer, slot.map(|(index, _)| index), call, time),
+                _ => self
+                    .decide_by_rule(&mut writer, slot.map(|(index, _)| index), call, time)
+                    .map(|decision| update::apart(&decision)),
             };
             match outcome {
                 Ok(decision) => {

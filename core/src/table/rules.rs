@@ -24,7 +24,7 @@ use crate::update::{self, Seen};
 use crate::{AnyAlgorithm, Decision, Nanos};
 
 pub(super) const MAX_OVERRIDES: usize = 1 << 17;
-const RECORDS_PER_BLOCK: usize = if cfg!(ratecore_loom) { 1 } else { 16 };
+const RECORDS_PER_BLOCK: usize = if cfg!(ratecore_loom) { 1 } else { 64 };
 const WORDS: usize = AnyAlgorithm::WORDS;
 const KIND_BITS: u64 = 3;
 
@@ -76,7 +76,9 @@ impl Rule {
         fn outlasts(denial: Decision, left: Nanos) -> bool {
             denial.retry_after().is_none_or(|wait| wait >= Duration::from_nanos(left))
         }
-        !decision.is_allowed() && self.until != Nanos::MAX && outlasts(*decision, self.until - now)
+        !decision.is_allowed()
+            && self.until != Nanos::MAX
+            && outlasts(update::apart(decision), self.until - now)
     }
 }
 
