@@ -119,8 +119,20 @@ impl<A: Algorithm> Table<A> {
         &self.journals[(hash >> 32) as usize % JOURNALS]
     }
 
+    /// The stamp for a check that is about to be made. An override whose time is up ends first, or
+    /// the check would end it and so void its own receipt.
+    pub(crate) fn stamp_for_check(&self, key: &[u64], time: impl Time) -> Stamp {
+        let hash = self.hash(key);
+        let rule =
+            self.shard(key.len(), hash).look(key, hash).and_then(|slot| self.rules.resolve(slot));
+        if rule.is_some_and(|(_, rule)| rule.until != Nanos::MAX && rule.until <= time.quick()) {
+            self.with_entry(key, time, |_| ());
+        }
+        self.stamp(hash)
+    }
+
     #[inline(always)]
-    pub(crate) fn stamp(&self, hash: u64) -> Stamp {
+    fn stamp(&self, hash: u64) -> Stamp {
         // Acquire pairs with the Release that ends `set_quota`, and publishes the converted shards.
         self.journal(hash).stamp(self.rules.changes.load(Acquire))
     }

@@ -43,7 +43,7 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Account<'a> for KeyAccount<'a, 
     }
 
     fn stamp(&self) -> Stamp {
-        self.table.stamp(self.table.hash(self.packed().words()))
+        self.table.stamp_for_check(self.packed().words(), self.time)
     }
 
     fn payer(&self) -> Payer {
