@@ -99,7 +99,8 @@ impl<A: Algorithm> Table<A> {
         }
         let then = self.decision_after(writer, index, seen.word, &rule, call.ask.cost);
         let wait = if then.is_allowed() { Some(Duration::ZERO) } else { then.retry_after() };
-        Ok(decision.denied(wait.map(|wait| wait + Duration::from_nanos(rule.until - now))))
+        let until_then = Duration::from_nanos(rule.until - now);
+        Ok(decision.denied(wait.map(|wait| wait.saturating_add(until_then))))
     }
 
     #[inline(always)]
