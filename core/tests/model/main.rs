@@ -2,14 +2,22 @@
 //!
 //! Runs are seeded. For a longer search, set `PROPTEST_CASES` and `PROPTEST_RNG_SEED`.
 
+mod account;
+mod aim;
+mod algorithm;
+mod amendments;
 #[path = "../common/mod.rs"]
 mod common;
+mod judge;
 mod quotas;
 mod reference;
+mod run;
 mod scenario;
 mod subject;
+mod verbs;
 
 use std::cell::Cell;
+use std::fmt::Debug;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner, contextualize_config};
@@ -22,8 +30,12 @@ use crate::scenario::{Scenario, erratic, forward};
 use crate::subject::{Call, Subjects};
 
 fn for_all(scenarios: impl Strategy<Value = Scenario>, property: impl Fn(&Scenario)) {
+    for_cases(500, scenarios, property);
+}
+
+fn for_cases<S: Debug>(cases: u32, scenarios: impl Strategy<Value = S>, property: impl Fn(&S)) {
     let config = contextualize_config(ProptestConfig {
-        cases: 500,
+        cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -41,7 +53,7 @@ fn subjects(scenario: &Scenario) -> Subjects {
 
 fn assert_matches_the_model(quotas: BoxedStrategy<Quota>) {
     for_all(forward(quotas), |scenario| {
-        for subject in subjects(scenario).all() {
+        for subject in subjects(scenario).all().iter().map(Box::as_ref) {
             let mut models = scenario.models();
             for call in scenario.calls_to(subject) {
                 let decision = subject.check(call);
@@ -54,7 +66,9 @@ fn assert_matches_the_model(quotas: BoxedStrategy<Quota>) {
 
 fn assert_never_more(scenarios: impl Strategy<Value = Scenario>, options: &Options) {
     for_all(scenarios, |scenario| {
-        for subject in Subjects::new(scenario.quota, options.clone()).unwrap().all() {
+        for subject in
+            Subjects::new(scenario.quota, options.clone()).unwrap().all().iter().map(Box::as_ref)
+        {
             let mut models = scenario.models();
             for call in scenario.calls_to(subject) {
                 models[call.key].assert_no_more(call.at, call.cost, &subject.check(call));

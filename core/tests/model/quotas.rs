@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use ratecore::{SlidingLog, SlidingWindow};
 
-use crate::common::{DAY, HOUR, MINUTE, SECOND, YEAR, seeded};
+use crate::algorithm::build;
+use crate::common::{DAY, HOUR, MINUTE, SECOND, YEAR};
 use crate::reference::{Kind, Quota, Time};
-use crate::subject::Subjects;
 
 /// Every bit length is as likely as any other.
 pub(crate) fn any_magnitude() -> impl Strategy<Value = u64> + Clone {
@@ -39,7 +39,7 @@ fn quotas(
     let offsets = prop_oneof![Just(0), any_magnitude(), any::<u64>()].prop_map_into();
     (kinds, counts, periods(), offsets)
         .prop_map(|(kind, count, period, offset)| Quota { kind, count, period, offset })
-        .prop_filter("cannot be built", |&quota| Subjects::new(quota, seeded()).is_ok())
+        .prop_filter("cannot be built", |&quota| build(quota).is_ok())
         .boxed()
 }
 
@@ -94,4 +94,19 @@ pub(crate) fn any_algorithm() -> BoxedStrategy<Quota> {
         sliding_log(),
     ]
     .boxed()
+}
+
+/// Any algorithm, at rates so alike that what one key carries between them still matters.
+pub(crate) fn similar() -> BoxedStrategy<Quota> {
+    let kinds = prop_oneof![
+        (1..=20_u64).prop_map(|burst| Kind::Gcra { burst }),
+        (1..=20_u64).prop_map(|burst| Kind::SteppedBucket { burst }),
+        Just(Kind::FixedWindow),
+        windows(1..=4_u32),
+        windows(30..=60_u32),
+        Just(Kind::SlidingLog),
+    ];
+    (quotas(kinds, 1..=20_u64), 1..=4_u128)
+        .prop_map(|(quota, seconds)| Quota { period: seconds * SECOND.as_nanos(), ..quota })
+        .boxed()
 }

@@ -2,6 +2,7 @@
 //!
 //! This file shares no arithmetic with the product, and needs only `ratecore` and `std`.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use ratecore::{Decision, Denial};
@@ -51,25 +52,66 @@ impl Quota {
         (now + self.offset) * segments / self.period
     }
 
+    pub(crate) fn is_smooth(&self) -> bool {
+        matches!(self.kind, Kind::Gcra { .. } | Kind::SmoothBucket { .. })
+    }
+
     /// How early a permit may return: 1 ns where the interval is not a whole number of them.
-    fn rounding(&self) -> Time {
-        let is_smooth = matches!(self.kind, Kind::Gcra { .. } | Kind::SmoothBucket { .. });
-        Time::from(is_smooth && !self.period.is_multiple_of(self.count.into()))
+    pub(crate) fn rounding(&self) -> Time {
+        Time::from(self.is_smooth() && !self.period.is_multiple_of(self.count.into()))
+    }
+
+    /// The parts that a permit is counted in, so that each nanosecond refills a whole number.
+    pub(crate) fn parts(&self) -> u128 {
+        if self.is_smooth() { self.period } else { 1 }
+    }
+
+    /// The parts that a bucket gains between two instants.
+    pub(crate) fn refill(&self, from: Time, to: Time) -> u128 {
+        let steps =
+            if self.is_smooth() { to - from } else { self.segment(to) - self.segment(from) };
+        steps.saturating_mul(self.count.into())
+    }
+
+    /// Whether a window still counts what was spent `at`. `None` for a bucket.
+    pub(crate) fn still_counts(&self, at: Time, now: Time) -> Option<bool> {
+        let segments_since = || self.segment(now) - self.segment(at);
+        match self.kind {
+            Kind::Gcra { .. } | Kind::SmoothBucket { .. } | Kind::SteppedBucket { .. } => None,
+            Kind::FixedWindow => Some(segments_since() == 0),
+            Kind::SlidingWindow { segments, strict } => {
+                Some(segments_since() < u128::from(segments) + u128::from(strict))
+            }
+            Kind::SlidingLog => Some(now - at < self.period),
+        }
+    }
+
+    /// The parts of `spends` that have not come back by `now`.
+    pub(crate) fn in_use(&self, spends: &[Spend], now: Time) -> u128 {
+        let (mut held, mut owed, mut then) = (0, 0_u128, 0);
+        for &Spend { at, parts } in spends.iter().chain([&Spend { at: now, parts: 0 }]) {
+            match self.still_counts(at, now) {
+                Some(counts) => held += u128::from(counts) * parts,
+                None => owed = owed.saturating_sub(self.refill(then, at)) + parts,
+            }
+            then = at;
+        }
+        held + owed
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Spend {
-    at: Time,
-    cost: u64,
+pub(crate) struct Spend {
+    pub(crate) at: Time,
+    pub(crate) parts: u128,
 }
 
 /// One key.
 #[derive(Clone, Debug)]
 pub(crate) struct Model {
-    quota: Quota,
+    pub(crate) quota: Quota,
     /// Oldest first.
-    spends: Vec<Spend>,
+    pub(crate) spends: Vec<Spend>,
 }
 
 impl Model {
@@ -79,50 +121,25 @@ impl Model {
 
     pub(crate) fn spend(&mut self, now: Time, cost: u64) {
         if cost != 0 {
-            self.spends.push(Spend { at: self.latest(now), cost });
+            let parts = u128::from(cost) * self.quota.parts();
+            self.spends.push(Spend { at: self.latest(now), parts });
         }
     }
 
     /// The whole permits that the key has at `now`.
     pub(crate) fn available(&self, now: Time) -> u64 {
-        let (quota, now) = (&self.quota, self.latest(now));
-        let (count, period) = (u128::from(quota.count), quota.period);
-        let segments_since = |at| quota.segment(now) - quota.segment(at);
-        let in_use = match quota.kind {
-            Kind::Gcra { .. } | Kind::SmoothBucket { .. } => {
-                self.owed(now, period, |from, to| (to - from).saturating_mul(count))
-            }
-            Kind::SteppedBucket { .. } => {
-                self.owed(now, 1, |from, to| (quota.segment(to) - quota.segment(from)) * count)
-            }
-            Kind::FixedWindow => self.held(|at| segments_since(at) == 0),
-            Kind::SlidingWindow { segments, strict } => {
-                self.held(|at| segments_since(at) < u128::from(segments) + u128::from(strict))
-            }
-            Kind::SlidingLog => self.held(|at| now - at < period),
-        };
-        quota.limit().saturating_sub(in_use.try_into().unwrap_or(u64::MAX))
+        let in_use = self.quota.in_use(&self.spends, self.latest(now)).div_ceil(self.quota.parts());
+        self.quota.limit().saturating_sub(in_use.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// The same, with rounding in the key's favour.
+    pub(crate) fn most_available(&self, now: Time) -> u64 {
+        self.available(self.latest(now) + self.quota.rounding())
     }
 
     /// A key's time never runs back past its last spend.
     fn latest(&self, now: Time) -> Time {
         self.spends.last().map_or(now, |spend| spend.at.max(now))
-    }
-
-    /// What a bucket lacks, when `refill` counts in `parts` of a permit.
-    fn owed(&self, now: Time, parts: u128, refill: impl Fn(Time, Time) -> u128) -> u128 {
-        let (mut owed, mut then) = (0_u128, 0);
-        for &Spend { at, cost } in self.spends.iter().chain([&Spend { at: now, cost: 0 }]) {
-            owed = owed.saturating_sub(refill(then, at)) + u128::from(cost) * parts;
-            then = at;
-        }
-        owed.div_ceil(parts)
-    }
-
-    /// What a window holds.
-    fn held(&self, still_counts: impl Fn(Time) -> bool) -> u128 {
-        let counted = self.spends.iter().filter(|spend| still_counts(spend.at));
-        counted.map(|spend| u128::from(spend.cost)).sum()
     }
 }
 
@@ -132,7 +149,7 @@ impl Model {
     /// Panics if `decision` admits more than the quota.
     pub(crate) fn assert_no_more(&mut self, now: Time, cost: u64, decision: &Decision) {
         if decision.is_allowed() {
-            let most = self.available(self.latest(now) + self.quota.rounding());
+            let most = self.most_available(now);
             assert!(cost <= most, "cost {cost} at {now} passed with {most} available");
             self.spend(now, cost);
         }
@@ -141,29 +158,60 @@ impl Model {
     /// Panics unless every figure in `decision` is right. Time must not have gone backwards.
     pub(crate) fn assert_exact(&mut self, now: Time, cost: u64, decision: &Decision) {
         self.assert_no_more(now, cost, decision);
-        let limit = self.quota.limit();
-        let available = self.available(now)..=self.available(now + self.quota.rounding());
-        let expect = |holds: bool, figure: &str| {
-            assert!(holds, "wrong {figure} for cost {cost} at {now}: {decision:?}, {available:?}");
-        };
-        expect(decision.limit() == limit, "limit");
-        expect(available.contains(&decision.remaining()), "remaining");
-        expect(self.is_shortest_wait(now, limit, decision.reset_after()), "reset_after");
+        let available = &|at| self.available(at)..=self.most_available(at);
+        let outlook = Outlook { now, limit: self.quota.limit(), available };
+        outlook.assert_standing(decision);
+        outlook.assert_denial(cost, decision);
+    }
+}
+
+/// What a key will have from `now` on, if it spends nothing more.
+pub(crate) struct Outlook<'a> {
+    pub(crate) now: Time,
+    pub(crate) limit: u64,
+    /// The least and the most that a limiter may grant at an instant.
+    pub(crate) available: &'a dyn Fn(Time) -> RangeInclusive<u64>,
+}
+
+impl Outlook<'_> {
+    pub(crate) fn assert_standing(&self, decision: &Decision) {
+        let expect = |holds, figure| self.expect(holds, figure, decision);
+        expect(decision.limit() == self.limit, "limit");
+        expect((self.available)(self.now).contains(&decision.remaining()), "remaining");
+        expect(self.is_shortest_wait(self.limit, decision.reset_after()), "reset_after");
+    }
+
+    pub(crate) fn assert_denial(&self, cost: u64, decision: &Decision) {
+        let expect = |holds, figure| self.expect(holds, figure, decision);
         match (decision.denial(), decision.retry_after()) {
             (None, None) => {}
-            (Some(Denial::Never), None) => expect(cost > limit, "denial"),
+            (Some(Denial::Never), None) => expect(cost > self.limit, "denial"),
             (Some(Denial::Later), Some(wait)) => {
-                expect(*available.start() < cost && cost <= limit, "denial");
-                expect(!wait.is_zero() && self.is_shortest_wait(now, cost, wait), "retry_after");
+                expect(self.may_deny(cost, self.now) && cost <= self.limit, "denial");
+                expect(!wait.is_zero() && self.is_shortest_wait(cost, wait), "retry_after");
             }
             _ => expect(false, "retry_after"),
         }
     }
 
-    fn is_shortest_wait(&self, now: Time, permits: u64, wait: Duration) -> bool {
-        let end = now + wait.as_nanos();
-        let is_saturated = wait.as_secs() == u64::MAX;
-        let is_enough = is_saturated || self.available(end + self.quota.rounding()) >= permits;
-        is_enough && (wait.is_zero() || self.available(end - 1) < permits)
+    pub(crate) fn may_deny(&self, cost: u64, at: Time) -> bool {
+        *(self.available)(at).start() < cost
+    }
+
+    fn is_shortest_wait(&self, permits: u64, wait: Duration) -> bool {
+        let end = self.now + wait.as_nanos();
+        // A figure that a store puts together stops at the end of the timeline, after 584 years.
+        let is_saturated = wait.as_secs() == u64::MAX || wait == Duration::from_nanos(u64::MAX);
+        let is_enough = is_saturated || *(self.available)(end).end() >= permits;
+        is_enough && (wait.is_zero() || self.may_deny(permits, end - 1))
+    }
+
+    fn expect(&self, holds: bool, figure: &str, decision: &Decision) {
+        let Self { now, available, .. } = *self;
+        assert!(
+            holds,
+            "wrong {figure} at {now}, with {:?} available: {decision:?}",
+            available(now)
+        );
     }
 }

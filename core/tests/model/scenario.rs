@@ -8,13 +8,14 @@ use std::array;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
+use crate::aim::{Cost, Pause};
 use crate::common::SHARD_KEYS;
 use crate::quotas::any_magnitude;
 use crate::reference::{Model, Quota, Time, UPTIME};
 use crate::subject::{Call, KEYS, Subject};
 
 /// Enough new keys to split a shard, or to sweep the two that a previous crowd left idle.
-const CROWD: usize = 3 * SHARD_KEYS as usize / 2;
+pub(crate) const CROWD: usize = 3 * SHARD_KEYS as usize / 2;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Scenario {
@@ -62,38 +63,7 @@ pub(crate) fn forward(quotas: BoxedStrategy<Quota>) -> impl Strategy<Value = Sce
 
 /// Time moves both ways.
 pub(crate) fn erratic(quotas: BoxedStrategy<Quota>) -> impl Strategy<Value = Scenario> {
-    let pauses = prop_oneof![
-        6 => pauses(),
-        1 => (0..600_u128).prop_map(Pause::BackPercent),
-        1 => any_magnitude().prop_map(|nanos| Pause::Back(nanos.into())),
-    ];
-    scenarios(quotas, pauses.boxed())
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Pause {
-    Nanos(Time),
-    /// A share of the period.
-    Percent(Time),
-    /// To the start of the next segment, give or take a nanosecond.
-    ToBoundary(i8),
-    /// To when the key has one more permit, likewise.
-    ToNextPermit(i8),
-    /// To when the key has its whole limit, likewise.
-    ToReset(i8),
-    Back(Time),
-    BackPercent(Time),
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Cost {
-    Exactly(u64),
-    /// A share of the limit, rounded up.
-    Percent(u128),
-    /// What the key has, give or take a little.
-    Available(i8),
-    /// The limit, likewise.
-    Limit(i8),
+    scenarios(quotas, erratic_pauses().boxed())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +75,7 @@ struct Move {
     repeats: usize,
 }
 
-fn pauses() -> impl Strategy<Value = Pause> {
+pub(crate) fn pauses() -> impl Strategy<Value = Pause> {
     prop_oneof![
         16 => Just(Pause::Nanos(0)),
         4 => (1..4_u128).prop_map(Pause::Nanos),
@@ -120,19 +90,38 @@ fn pauses() -> impl Strategy<Value = Pause> {
     ]
 }
 
-fn costs() -> impl Strategy<Value = Cost> {
+pub(crate) fn erratic_pauses() -> impl Strategy<Value = Pause> {
+    prop_oneof![
+        6 => pauses(),
+        1 => (0..600_u128).prop_map(Pause::BackPercent),
+        1 => any_magnitude().prop_map(|nanos| Pause::Back(nanos.into())),
+    ]
+}
+
+pub(crate) fn starts() -> impl Strategy<Value = Time> {
+    prop_oneof![
+        2 => Just(0),
+        1 => 0..UPTIME,
+        1 => any_magnitude().prop_map(|left| UPTIME.saturating_sub(left.into())),
+    ]
+}
+
+pub(crate) fn keys() -> impl Strategy<Value = usize> {
+    prop_oneof![Just(0), 0..KEYS]
+}
+
+pub(crate) fn costs() -> impl Strategy<Value = Cost> {
     prop_oneof![
         2 => Just(Cost::Exactly(0)),
         8 => (1..=3_u64).prop_map(Cost::Exactly),
         1 => prop_oneof![any_magnitude(), Just(u64::MAX)].prop_map(Cost::Exactly),
-        6 => (1..60_u128).prop_map(Cost::Percent),
+        6 => (1..60_u8).prop_map(Cost::Percent),
         6 => (-1..=2_i8).prop_map(Cost::Available),
         2 => (-1..=1_i8).prop_map(Cost::Limit),
     ]
 }
 
 fn moves(pauses: BoxedStrategy<Pause>) -> impl Strategy<Value = Move> {
-    let keys = prop_oneof![Just(0), 0..KEYS];
     // A long trickle fills a history, and takes its ring all the way round.
     let trickles = (
         prop_oneof![Just(Pause::ToBoundary(0)), (1..4_u128).prop_map(Pause::Percent)],
@@ -140,7 +129,7 @@ fn moves(pauses: BoxedStrategy<Pause>) -> impl Strategy<Value = Move> {
         2..200_usize,
     );
     let traffic = prop_oneof![80 => (pauses, costs(), Just(1)), 1 => trickles];
-    (keys, traffic, prop::bool::weighted(0.1)).prop_map(
+    (keys(), traffic, prop::bool::weighted(0.1)).prop_map(
         |(key, (pause, cost, repeats), after_crowd)| Move {
             key,
             pause,
@@ -155,12 +144,7 @@ fn scenarios(
     quotas: BoxedStrategy<Quota>,
     pauses: BoxedStrategy<Pause>,
 ) -> impl Strategy<Value = Scenario> {
-    let starts = prop_oneof![
-        2 => Just(0),
-        1 => 0..UPTIME,
-        1 => any_magnitude().prop_map(|left| UPTIME.saturating_sub(left.into())),
-    ];
-    (quotas, starts, vec(moves(pauses), 1..80))
+    (quotas, starts(), vec(moves(pauses), 1..80))
         .prop_map(|(quota, start, moves)| resolve(quota, start, &moves))
 }
 
@@ -170,8 +154,7 @@ fn resolve(quota: Quota, mut now: Time, moves: &[Move]) -> Scenario {
     for &Move { key, pause, cost, after_crowd, repeats } in moves {
         let model = &mut models[key];
         for repeat in 0..repeats {
-            // A pause that would outlast the limiter is skipped, to leave time for the other moves.
-            now = pause.end(now, &quota, model).filter(|&end| end <= UPTIME).unwrap_or(now);
+            now = pause.end(now, model);
             if after_crowd && repeat == 0 {
                 scenario.steps.push(Step::Crowd(now));
             }
@@ -184,50 +167,4 @@ fn resolve(quota: Quota, mut now: Time, moves: &[Move]) -> Scenario {
         }
     }
     scenario
-}
-
-impl Pause {
-    fn end(self, now: Time, quota: &Quota, model: &Model) -> Option<Time> {
-        let near = |nudge: i8, has_happened: &dyn Fn(Time) -> bool| {
-            let instant = first_instant(now, has_happened)?;
-            Some(instant.saturating_add_signed(nudge.into()).max(now))
-        };
-        match self {
-            Self::Nanos(nanos) => Some(now + nanos),
-            Self::Percent(percent) => Some(now + quota.period * percent / 100),
-            Self::ToBoundary(nudge) => near(nudge, &|at| quota.segment(at) > quota.segment(now)),
-            Self::ToNextPermit(nudge) => {
-                let available = model.available(now);
-                near(nudge, &|at| model.available(at) > available)
-            }
-            Self::ToReset(nudge) => near(nudge, &|at| model.available(at) == quota.limit()),
-            Self::Back(nanos) => now.checked_sub(nanos),
-            Self::BackPercent(percent) => now.checked_sub(quota.period * percent / 100),
-        }
-    }
-}
-
-impl Cost {
-    fn permits(self, limit: u64, available: u64) -> u64 {
-        match self {
-            Self::Exactly(cost) => cost,
-            Self::Percent(percent) => (u128::from(limit) * percent).div_ceil(100) as u64,
-            Self::Available(nudge) => available.saturating_add_signed(nudge.into()),
-            Self::Limit(nudge) => limit.saturating_add_signed(nudge.into()),
-        }
-    }
-}
-
-/// The first instant from `now` to [`UPTIME`] by which something has happened.
-fn first_instant(now: Time, has_happened: &dyn Fn(Time) -> bool) -> Option<Time> {
-    let (mut low, mut high) = (now, has_happened(UPTIME).then_some(UPTIME)?);
-    while low < high {
-        let middle = low.midpoint(high);
-        if has_happened(middle) {
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
-    }
-    Some(low)
 }

@@ -2,11 +2,14 @@
 //!
 //! As text, seeds and failures can be read, and keep their meaning when an operation is added.
 
+use std::iter;
 use std::str::{FromStr, SplitAsciiWhitespace};
 
-use ratecore::Rate;
+use ratecore::{Override, Rate};
 
+use crate::aim::{Cost, Pause};
 use crate::reference::{Kind, Quota, Time};
+use crate::run::{Ask, Operation};
 
 /// `KEYS BUDGET ALGORITHM RATE OFFSET`, as in `text 64 gcra 5 10/s 0`.
 #[derive(Clone, Copy, Debug)]
@@ -27,68 +30,46 @@ pub(crate) enum Keys {
     Text,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Operation {
-    Check {
-        key: usize,
-        cost: u64,
-    },
-    /// Asks for what the key has, and `extra` more.
-    Drain {
-        key: usize,
-        extra: i8,
-    },
-    /// Checks consecutive keys, to force sweeps and splits.
-    Crowd {
-        first: usize,
-        keys: u16,
-        cost: u64,
-    },
-    /// Repeats the last call that was told to wait, `late` nanoseconds after it was due.
-    Retry {
-        late: i8,
-    },
-    Wait {
-        nanos: Time,
-    },
-    /// Waits for a share of the period.
-    Idle {
-        percent: u16,
-    },
-    Rewind {
-        nanos: Time,
-    },
+pub(crate) fn setup(line: &str) -> Option<Setup> {
+    let mut words = Words::new(line);
+    let keys = match words.word()? {
+        "numbers" => Keys::Numbers,
+        "clocked" => Keys::Clocked,
+        "text" => Keys::Text,
+        _ => return None,
+    };
+    Some(Setup { keys, budget: words.value()?, quota: words.quota()? })
 }
 
-impl Setup {
-    pub(crate) fn parse(line: &str) -> Option<Self> {
-        let mut words = Words::new(line);
-        let keys = match words.word()? {
-            "numbers" => Keys::Numbers,
-            "clocked" => Keys::Clocked,
-            "text" => Keys::Text,
-            _ => return None,
-        };
-        Some(Self { keys, budget: words.value()?, quota: words.quota()? })
-    }
-}
-
-impl Operation {
-    pub(crate) fn parse(line: &str) -> Option<Self> {
-        let mut words = Words::new(line);
-        Some(match words.word()? {
-            "check" => Self::Check { key: words.key()?, cost: words.value()? },
-            "drain" => Self::Drain { key: words.key()?, extra: words.value()? },
-            "crowd" => {
-                Self::Crowd { first: words.key()?, keys: words.value()?, cost: words.value()? }
-            }
-            "retry" => Self::Retry { late: words.value()? },
-            "wait" => Self::Wait { nanos: words.nanos()? },
-            "idle" => Self::Idle { percent: words.value()? },
-            "rewind" => Self::Rewind { nanos: words.nanos()? },
-            _ => return None,
-        })
-    }
+pub(crate) fn operation(line: &str) -> Option<Operation> {
+    let mut words = Words::new(line);
+    Some(match words.word()? {
+        "check" => Operation::Check(words.ask()?),
+        "drain" => Operation::Check((words.key()?, Cost::Available(words.value()?))),
+        "peek" => Operation::Peek(words.ask()?),
+        "charge" => Operation::Charge(words.ask()?),
+        "all" => Operation::All(words.asks()),
+        "batch" => Operation::Batch(words.asks()),
+        "crowd" => {
+            Operation::Crowd { first: words.key()?, keys: words.value()?, cost: words.value()? }
+        }
+        "refund" => Operation::Refund { age: words.value()? },
+        "reset" => Operation::Reset { key: words.key()? },
+        "quota" => Operation::SetQuota(words.quota()?),
+        "override" => Operation::SetOverride {
+            key: words.key()?,
+            to: words.treatment()?,
+            lasts: words.pause(),
+        },
+        "remove" => Operation::RemoveOverride { key: words.key()? },
+        "outlast" => Operation::Outlast { key: words.key()?, late: words.value()? },
+        "retry" => Operation::Retry { late: words.value()? },
+        _ => {
+            let mut words = Words::new(line);
+            let pause = words.pause()?;
+            Operation::Pause(words.key().unwrap_or(0), pause)
+        }
+    })
 }
 
 struct Words<'a>(SplitAsciiWhitespace<'a>);
@@ -112,6 +93,44 @@ impl<'a> Words<'a> {
 
     fn nanos(&mut self) -> Option<Time> {
         self.value::<u64>().map(Time::from)
+    }
+
+    /// A key and its cost, as in `7 3`, `7 percent 40`, `7 left 1` or `7 limit -1`.
+    fn ask(&mut self) -> Option<Ask> {
+        let key = self.key()?;
+        let cost = match self.word()? {
+            "percent" => Cost::Percent(self.value()?),
+            "left" => Cost::Available(self.value()?),
+            "limit" => Cost::Limit(self.value()?),
+            number => Cost::Exactly(number.parse().ok()?),
+        };
+        Some((key, cost))
+    }
+
+    fn asks(&mut self) -> Vec<Ask> {
+        iter::from_fn(|| self.ask()).collect()
+    }
+
+    fn pause(&mut self) -> Option<Pause> {
+        Some(match self.word()? {
+            "wait" => Pause::Nanos(self.nanos()?),
+            "idle" => Pause::Percent(self.value::<u16>()?.into()),
+            "boundary" => Pause::ToBoundary(self.value()?),
+            "permit" => Pause::ToNextPermit(self.value()?),
+            "full" => Pause::ToReset(self.value()?),
+            "rewind" => Pause::Back(self.nanos()?),
+            "back" => Pause::BackPercent(self.value::<u16>()?.into()),
+            _ => return None,
+        })
+    }
+
+    fn treatment(&mut self) -> Option<Override<Quota>> {
+        Some(match self.word()? {
+            "quota" => Override::Quota(self.quota()?),
+            "unlimited" => Override::Unlimited,
+            "blocked" => Override::Blocked,
+            _ => return None,
+        })
     }
 
     fn quota(&mut self) -> Option<Quota> {
