@@ -1,7 +1,6 @@
 //! Many checks on one clock reading, with their cache misses overlapped.
 
 use alloc::vec::Vec;
-use core::time::Duration;
 
 use ratecore_algorithms::Step;
 
@@ -44,7 +43,7 @@ impl<A: Algorithm> Table<A> {
                 // A denial is confirmed only if it is narrow, which assumes a recent reading.
                 let lag = time.quick().saturating_sub(now);
                 if lag > Step::NARROW / 2 {
-                    self.confirm(&chunk[..len], &mut decisions[start..], lag + Step::NARROW, time);
+                    self.confirm(&chunk[..len], &mut decisions[start..], time);
                 }
             }
         }
@@ -59,18 +58,19 @@ impl<A: Algorithm> Table<A> {
         key.pack(self.digest_key(), Check { table: self, hash, ask: Ask::check(cost), time })
     }
 
-    /// Checks again whatever was denied for no longer than `lag`.
+    /// Checks the denials again. One stands if its key has been admitted since, or the key's
+    /// requests would change order.
     #[cold]
     fn confirm(
         &self,
         chunk: &[(&(impl Key + ?Sized), u64, u64)],
         decisions: &mut [Decision],
-        lag: u64,
         time: impl Time,
     ) {
-        for (&request, decision) in chunk.iter().zip(decisions) {
-            if decision.retry_after().is_some_and(|wait| wait <= Duration::from_nanos(lag)) {
-                *decision = self.check_fetched(request, time);
+        for (at, &request @ (.., hash)) in chunk.iter().enumerate() {
+            let mut from_here = chunk[at..].iter().zip(&decisions[at..]);
+            if !from_here.any(|(&(.., other), decision)| other == hash && decision.is_allowed()) {
+                decisions[at] = self.check_fetched(request, time);
             }
         }
     }
