@@ -101,7 +101,23 @@ impl<A: Algorithm> Table<A> {
         time: impl Time,
     ) -> Result<(), NoRoom> {
         let mut setter = self.rules.setter.lock();
-        self.purge_if_due(&mut setter, time);
+        // Each time that they have doubled, so that those of keys never seen again do not pile up.
+        if self.rules.in_use() >= setter.next_purge {
+            self.purge_all(&mut setter, time);
+        }
+        self.try_override(key, treatment, duration, time).or_else(|_| {
+            self.purge_all(&mut setter, time);
+            self.try_override(key, treatment, duration, time)
+        })
+    }
+
+    fn try_override(
+        &self,
+        key: &[u64],
+        treatment: Override<A>,
+        duration: Option<Duration>,
+        time: impl Time,
+    ) -> Result<(), NoRoom> {
         let hash = self.hash(key);
         let mut writer = self.lock(key.len(), hash);
         while writer.shard.find(key, hash).is_none()
@@ -270,13 +286,10 @@ impl<A: Algorithm> Table<A> {
         }
     }
 
-    /// Ends the overrides whose time is up, each time that their number has doubled, so that those
-    /// of keys that are never seen again do not pile up.
-    fn purge_if_due(&self, setter: &mut Setter, time: impl Time) {
-        if self.rules.in_use() >= setter.next_purge {
-            self.for_each_shard(|writer| self.purge(writer, time));
-            setter.next_purge = (2 * self.rules.in_use()).clamp(64, MAX_OVERRIDES);
-        }
+    /// Ends the overrides whose time is up.
+    fn purge_all(&self, setter: &mut Setter, time: impl Time) {
+        self.for_each_shard(|writer| self.purge(writer, time));
+        setter.next_purge = (2 * self.rules.in_use()).max(64);
     }
 
     fn purge<'a>(&'a self, writer: &mut Writer<'a>, time: impl Time) {
