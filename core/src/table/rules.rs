@@ -256,8 +256,12 @@ fn load(stored: &Stored) -> [u64; WORDS] {
     words
 }
 
+/// Skips the words that stay, which leaves few enough torn reads for loom to try them all.
 fn store(stored: &Stored, words: [u64; WORDS]) {
     for (stored, word) in stored.iter().zip(words) {
-        stored.store(word, Release);
+        // Relaxed: a lock has passed from the last writer to this one.
+        if stored.load(Relaxed) != word {
+            stored.store(word, Release);
+        }
     }
 }
