@@ -2,11 +2,14 @@
 
 #![no_std]
 
+use core::future::ready;
+use core::pin::pin;
+use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use ratecore::{
     Algorithm, ConfigError, Decision, FixedWindow, Gcra, ManualClock, Rate, SlidingWindow,
-    TokenBucket, UnkeyedLimiter,
+    TokenBucket, UnkeyedLimiter, check_all,
 };
 
 const LIMIT: u64 = 128;
@@ -22,7 +25,33 @@ fn assert_spends_and_refills(clock: &ManualClock, check_n: impl Fn(u64) -> Decis
     }
 }
 
+fn assert_has_every_unkeyed_verb(algorithm: impl Algorithm) {
+    let clock = ManualClock::new();
+    let [one, other] = [(); 2].map(|()| UnkeyedLimiter::with_clock(algorithm, &clock));
+    assert_eq!(one.peek().remaining(), LIMIT - 1);
+
+    let (_, receipt) = one.request(LIMIT).check_refundable();
+    let both = || check_all((other.request(LIMIT), one.request(1))).decision.is_allowed();
+    assert!(!both());
+    assert!(one.refund(receipt.unwrap()));
+    assert!(both());
+
+    one.reset();
+    assert!(one.check_n(LIMIT).is_allowed());
+
+    let sleep = |duration| {
+        clock.advance(duration);
+        ready(())
+    };
+    let waiting = pin!(other.request(LIMIT).wait_async(None, sleep));
+    let decision = waiting.poll(&mut Context::from_waker(Waker::noop()));
+    assert_eq!(decision.map(|decision| decision.is_allowed()), Poll::Ready(true));
+    assert!(!other.check().is_allowed());
+}
+
 fn assert_limits(algorithm: impl Algorithm) {
+    assert_has_every_unkeyed_verb(algorithm);
+
     let clock = ManualClock::new();
     let unkeyed = UnkeyedLimiter::with_clock(algorithm, &clock);
     assert_spends_and_refills(&clock, |cost| unkeyed.check_n(cost));

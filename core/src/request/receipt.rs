@@ -9,7 +9,21 @@ use crate::key::Packed;
 
 /// The right to refund one admission, once. Dropping it keeps the permits spent.
 ///
-/// It borrows nothing, so it can be held while the request is served.
+/// It borrows nothing, so it can be held while the request is served. It can be neither used twice
+/// nor copied:
+///
+/// ```compile_fail,E0382
+/// fn twice(limiter: &ratecore::UnkeyedLimiter<ratecore::Gcra>, receipt: ratecore::Receipt) {
+///     limiter.refund(receipt);
+///     limiter.refund(receipt);
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn copy(receipt: &ratecore::Receipt) -> ratecore::Receipt {
+///     Clone::clone(receipt)
+/// }
+/// ```
 pub struct Receipt {
     pub(super) payer: Payer,
     pub(super) charge: Option<Charge>,
