@@ -22,5 +22,5 @@ pub use crate::clock::LaggingClock;
 pub use crate::halves::{Half, halves};
 pub use crate::limiter::{Keyed, Requests, keyed, keyed_on};
 pub use crate::memory::without_memory;
-pub use crate::quotas::{LATER, LIMIT, PERIOD, START, algorithms, gcra, wide_window};
-pub use crate::schedule::{explore, race};
+pub use crate::quotas::{LATER, LIMIT, PERIOD, START, algorithms, gcra, gcra_of, wide_window};
+pub use crate::schedule::{explore, explore_within, race};

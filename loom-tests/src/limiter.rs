@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, CallerTime, Key, Limiter, Options, TimeSource};
+use ratecore::{AnyAlgorithm, CallerTime, Key, Limiter, Options, Receipt, TimeSource};
 
 /// The limiter that models share between threads.
 pub type Keyed<K = u64, C = CallerTime> = Limiter<K, AnyAlgorithm, C>;
@@ -26,6 +26,9 @@ pub trait Requests<K> {
     /// Spends permits that `key` must have.
     fn spend(&self, key: K, cost: u64, now: Duration);
 
+    /// Spends permits that `key` must have, so that they can be refunded.
+    fn receipt(&self, key: K, cost: u64, now: Duration) -> Receipt;
+
     /// The permits that `key` has. Asking spends nothing, and gives it no slot.
     fn left(&self, key: K, now: Duration) -> u64;
 }
@@ -39,6 +42,11 @@ impl<K: Key<Owned = K>> Requests<K> for Keyed<K> {
     fn spend(&self, key: K, cost: u64, now: Duration) {
         let decision = self.check_at(&key, cost, now);
         assert!(decision.is_allowed(), "denied within the quota: {decision:?}");
+    }
+
+    #[track_caller]
+    fn receipt(&self, key: K, cost: u64, now: Duration) -> Receipt {
+        self.request_at(&key, cost, now).check_refundable().1.expect("denied within the quota")
     }
 
     fn left(&self, key: K, now: Duration) -> u64 {

@@ -19,7 +19,12 @@ const RATE: Rate = Rate::per_minute(LIMIT);
 
 /// For models in which the algorithm plays no part.
 pub fn gcra() -> AnyAlgorithm {
-    Gcra::new(RATE, LIMIT).unwrap().into()
+    gcra_of(LIMIT)
+}
+
+/// A quota to change to. Only the burst differs, since each word that does doubles the schedules.
+pub fn gcra_of(limit: u64) -> AnyAlgorithm {
+    Gcra::new(RATE, limit).unwrap().into()
 }
 
 /// A sliding window of one-second segments, which needs a history beside its word.

@@ -19,11 +19,19 @@ const MAX_PREEMPTIONS: usize = 3;
 pub fn explore<T: Ord + Send + 'static>(
     model: impl Fn() -> T + Send + Sync + 'static,
 ) -> BTreeSet<T> {
+    explore_within(MAX_PREEMPTIONS, model)
+}
+
+/// [`explore`] with fewer preemptions, for a model whose stale reads already multiply its schedules.
+pub fn explore_within<T: Ord + Send + 'static>(
+    preemptions: usize,
+    model: impl Fn() -> T + Send + Sync + 'static,
+) -> BTreeSet<T> {
     let results = Arc::new(Mutex::new(BTreeSet::new()));
     let collected = Arc::clone(&results);
     let mut builder = Builder::new();
     builder.max_branches = MAX_STEPS;
-    builder.preemption_bound.get_or_insert(MAX_PREEMPTIONS);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.check(move || {
         let result = model();
         collected.lock().unwrap().insert(result);

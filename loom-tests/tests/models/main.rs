@@ -5,8 +5,13 @@
 mod insertion;
 mod last_permit;
 mod overflow;
+mod overrides;
+mod quota_change;
+mod refund;
+mod several;
 mod slot_reuse;
 mod split;
 mod stale_clock;
 mod sweep;
+mod waiting;
 mod wide_window;
