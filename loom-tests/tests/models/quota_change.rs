@@ -46,20 +46,29 @@ fn a_change_does_not_miss_a_new_key() {
     assert_eq!(Vec::from_iter(limits), [LIMIT, 5]);
 }
 
-/// The second change overwrites the bank that the check may be halfway through.
+/// The second change overwrites the bank that the check may be halfway through. A check that spends
+/// then loses its swap, but one that does not has only the generation to warn it.
 #[test]
 fn a_check_never_mixes_two_quotas_of_one_bank() {
-    let limits = explore_within(2, || {
-        let limiter = keyed(gcra());
-        limiter.spend(KEY, 1, START);
-        change(&limiter, 4);
+    for cost in [0, 1] {
+        let limits = explore_within(1, move || {
+            let limiter = keyed(gcra());
+            limiter.spend(KEY, 1, START);
+            change(&limiter, 4);
 
-        let (decision, ()) =
-            race(&limiter, check, |l| [5, 6].into_iter().for_each(|to| change(l, to)));
+            let (decision, ()) = race(
+                &limiter,
+                move |l| l.check_at(&KEY, cost, START),
+                |l| {
+                    change(l, 5);
+                    change(l, 6);
+                },
+            );
 
-        assert_eq!(decision.remaining(), decision.limit() - 2);
-        assert_eq!(limiter.left(KEY, START), 6 - 2);
-        decision.limit()
-    });
-    assert_eq!(Vec::from_iter(limits), [4, 5, 6]);
+            assert_eq!(decision.remaining(), decision.limit() - 1 - cost);
+            assert_eq!(limiter.left(KEY, START), 6 - 1 - cost);
+            decision.limit()
+        });
+        assert_eq!(Vec::from_iter(limits), [4, 5, 6]);
+    }
 }
