@@ -1,0 +1,213 @@
+//! The configuration, as a file has it or as code builds it.
+//!
+//! ```
+//! use ratecore_policy::config::{Config, Limit, Policy};
+//!
+//! let limit = Limit { rate: Some("3/min".parse()?), key: vec!["user".into(), "ip".into()], ..Limit::default() };
+//! let config = Config {
+//!     fallback: Some("global".into()),
+//!     policies: [("global".into(), Policy { limit, ..Policy::default() })].into(),
+//!     ..Config::default()
+//! };
+//! ratecore_policy::Policies::new(&config)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod environment;
+mod source;
+mod values;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use ratecore::Rate;
+use ratecore::parse::IpNet;
+use serde::Deserialize;
+
+pub(crate) use self::source::Place;
+pub use self::source::Source;
+pub(crate) use self::values::network;
+pub use self::values::{
+    AlgorithmName, Alignment, Body, Condition, Count, Headers, Reset, Treatment,
+};
+
+/// Every policy of an application, and what they share.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The policy for requests that no route names. Without one, they are not limited.
+    pub fallback: Option<String>,
+    /// Routes that are not limited.
+    #[serde(deserialize_with = "values::list")]
+    pub exempt: Vec<String>,
+    /// Logs and counts rejections, but admits every request.
+    pub dry_run: bool,
+    /// How to find the client's address.
+    pub client_ip: ClientIp,
+    /// What responses say.
+    pub response: Response,
+    /// Blocks repeat offenders.
+    pub block: Option<Block>,
+    /// The policies by name.
+    #[serde(rename = "policy")]
+    pub policies: BTreeMap<String, Policy>,
+    /// Exceptions for single callers.
+    #[serde(rename = "override")]
+    pub overrides: Vec<Override>,
+    /// Where the configuration came from, for error messages.
+    #[serde(skip)]
+    pub source: Source,
+}
+
+/// How to find the client's address. By default it is the peer's.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClientIp {
+    /// The proxies whose header is believed.
+    #[serde(deserialize_with = "values::networks")]
+    pub trusted_proxies: Vec<IpNet>,
+    /// Instead, how many proxies every request passes.
+    pub hops: Option<usize>,
+    /// `X-Forwarded-For` by default. Any but that and `Forwarded` holds one address.
+    pub header: Option<String>,
+    /// The bits of an IPv6 address that name one client, 64 by default.
+    pub ipv6_prefix: Option<u8>,
+}
+
+/// What responses say.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Response {
+    /// A rejection's body.
+    pub body: Body,
+    /// The `type` of a problem body, `about:blank` by default.
+    pub problem_type: Option<String>,
+    /// Which responses have `X-RateLimit-*` headers.
+    pub headers: Headers,
+    /// What `X-RateLimit-Reset` counts from.
+    pub reset: Reset,
+}
+
+/// Blocks an address, on every route that has a policy, once it is rejected too often.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Block {
+    /// How many rejections within what time lead to a block.
+    #[serde(deserialize_with = "values::parsed")]
+    pub after: Rate,
+    /// How long a block lasts.
+    #[serde(deserialize_with = "values::duration")]
+    pub duration: Duration,
+    /// The budget in bytes for rejections and blocks together, 128 MiB by default.
+    #[serde(default, deserialize_with = "values::bytes")]
+    pub memory: Option<usize>,
+}
+
+/// Limits that are charged together, and the routes that they apply to.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "PolicyTable")]
+pub struct Policy {
+    /// Path patterns, each with an optional method before it: `POST /users/{id}/{*rest}`.
+    pub routes: Vec<String>,
+    /// Logs and counts this policy's rejections, but admits the requests.
+    pub dry_run: bool,
+    /// Tells the application to challenge a caller who has fewer permits left than this.
+    pub challenge_below: Option<u64>,
+    /// The limit that is written in the policy's own table. Leave it at its default for none.
+    pub limit: Limit,
+    /// More limits, by name.
+    pub limits: BTreeMap<String, Limit>,
+}
+
+/// Defines [`Limit`], and a policy's table with the same fields in it. serde's `flatten` would lose
+/// line numbers and let unknown fields through.
+macro_rules! limit_fields {
+    ($($(#[$attribute:meta])* $field:ident: $type:ty,)*) => {
+        /// A quota for each caller.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Limit {
+            $($(#[$attribute])* pub $field: $type,)*
+        }
+
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "a table of a policy's settings")]
+        struct PolicyTable {
+            #[serde(deserialize_with = "values::list")]
+            routes: Vec<String>,
+            dry_run: bool,
+            challenge_below: Option<u64>,
+            limit: BTreeMap<String, Limit>,
+            $($(#[$attribute])* $field: $type,)*
+        }
+
+        impl From<PolicyTable> for Policy {
+            fn from(table: PolicyTable) -> Self {
+                let PolicyTable { routes, dry_run, challenge_below, limit: limits, $($field,)* } = table;
+                Self { routes, dry_run, challenge_below, limit: Limit { $($field,)* }, limits }
+            }
+        }
+    };
+}
+
+limit_fields! {
+    /// The count per period. Required.
+    #[serde(deserialize_with = "values::some_parsed")]
+    rate: Option<Rate>,
+    /// What to count by: the first of these that a request has, and failing all, its address.
+    /// Each is an attribute, several joined by `+`, or `all`. Required.
+    #[serde(deserialize_with = "values::list")]
+    key: Vec<String>,
+    /// By default, one that never admits more than the count in any span of the period.
+    algorithm: Option<AlgorithmName>,
+    /// What a bucket holds. Required for GCRA and the token bucket.
+    burst: Option<u64>,
+    /// Required for the sliding windows.
+    segments: Option<u32>,
+    /// Where windows and refill steps start.
+    align: Alignment,
+    /// The limit applies only to requests that meet this.
+    when: Option<Condition>,
+    /// The limit does not apply to requests that meet this.
+    unless: Option<Condition>,
+    /// Which requests count.
+    count: Count,
+    /// An environment variable that replaces the rate.
+    env: Option<String>,
+    /// The limit's own budget in bytes, 128 MiB by default.
+    #[serde(deserialize_with = "values::bytes")]
+    memory: Option<usize>,
+}
+
+/// An exception for one caller.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Override {
+    /// The limit, as `policy` or `policy.limit`.
+    pub limit: String,
+    /// The caller: a value for each attribute of one of the limit's keys.
+    #[serde(deserialize_with = "values::texts")]
+    pub key: BTreeMap<String, String>,
+    /// A rate, `unlimited` or `blocked`.
+    #[serde(deserialize_with = "values::parsed")]
+    pub rate: Treatment,
+    /// What a bucket holds at that rate. By default the limit's burst, scaled by the rates.
+    #[serde(default)]
+    pub burst: Option<u64>,
+    /// When the override ends.
+    #[serde(default, deserialize_with = "values::instant")]
+    pub until: Option<SystemTime>,
+}
+
+impl Policy {
+    /// Each limit with its name, which is `None` for the policy's own.
+    pub(crate) fn all_limits(&self) -> impl Iterator<Item = (Option<&str>, &Limit)> {
+        let own = (self.limit != Limit::default()).then_some((None, &self.limit));
+        own.into_iter().chain(self.limits.iter().map(|(name, limit)| (Some(name.as_str()), limit)))
+    }
+}
+
+/// `policy` or `policy.limit`.
+pub(crate) fn full_name(policy: &str, limit: Option<&str>) -> String {
+    limit.map_or_else(|| policy.to_owned(), |limit| format!("{policy}.{limit}"))
+}

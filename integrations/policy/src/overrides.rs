@@ -1,0 +1,117 @@
+//! Exceptions for single callers.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use ratecore::{AnyAlgorithm, Clock, NoRoom, Override, parse};
+
+use crate::attribute::{Attribute, Value};
+use crate::compile::Rules;
+use crate::config::{self, Treatment};
+use crate::error::unknown;
+use crate::key::{Caller, Combination};
+use crate::limit::Store;
+
+/// An override, checked against its limit.
+pub(crate) struct Exception<C> {
+    pub(crate) settings: config::Override,
+    pub(crate) limit: String,
+    store: Arc<Store<C>>,
+    combination: Combination,
+    values: Vec<(Attribute, Owned)>,
+    treatment: Override<AnyAlgorithm>,
+}
+
+enum Owned {
+    Ip(std::net::IpAddr),
+    Text(String),
+}
+
+impl<C: Clock> Exception<C> {
+    pub(crate) fn new(settings: &config::Override, rules: &Rules<C>) -> Result<Self, String> {
+        let names = || rules.limits().map(|limit| &limit.name);
+        let limit = rules
+            .limit(settings.limit.trim())
+            .ok_or_else(|| unknown("limit", &settings.limit, names()))?;
+        let mut values = Vec::new();
+        for (name, text) in &settings.key {
+            let attribute: Attribute = name.parse()?;
+            let value = match attribute {
+                Attribute::Ip => {
+                    let address =
+                        parse::address(text).map_err(|cause| format!("{text:?} is {cause}"))?;
+                    Owned::Ip(rules.prefix.key(address))
+                }
+                Attribute::Path(_) => {
+                    Owned::Text(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())
+                }
+                _ => Owned::Text(text.trim().to_owned()),
+            };
+            values.push((attribute, value));
+        }
+        let combination =
+            Combination::new(values.iter().map(|(attribute, _)| attribute.clone()).collect());
+        if !limit.key.0.contains(&combination) {
+            let keys = limit.key.0.iter().map(Combination::to_string);
+            return Err(unknown(
+                &format!("key of {} made of", limit.name),
+                &combination.to_string(),
+                keys,
+            ));
+        }
+        let treatment = match settings.rate {
+            Treatment::Rate(rate) => Override::Quota(limit.at_rate(rate, settings.burst)?),
+            _ if settings.burst.is_some() => {
+                return Err(format!("`burst` does not go with {}", settings.rate));
+            }
+            Treatment::Unlimited => Override::Unlimited,
+            Treatment::Blocked => Override::Blocked,
+        };
+        let (name, store) = (limit.name.clone(), Arc::clone(&limit.store));
+        Ok(Self { settings: settings.clone(), limit: name, store, combination, values, treatment })
+    }
+
+    fn caller(&self) -> Caller<'_> {
+        let value = |wanted: &Attribute| {
+            Some(match self.values.iter().find(|(attribute, _)| attribute == wanted)? {
+                (_, Owned::Ip(address)) => Value::Ip(*address),
+                (Attribute::Username, Owned::Text(text)) => Value::Caseless(text),
+                (Attribute::Path(_), Owned::Text(text)) => Value::PercentEncoded(text),
+                (_, Owned::Text(text)) => Value::Exact(text.as_bytes()),
+            })
+        };
+        self.combination.caller(value).unwrap_or_default()
+    }
+
+    /// Equal for overrides of the same caller under the same limit.
+    pub(crate) fn subject(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        ratecore::Key::encode(&(&self.limit, self.caller()), &mut bytes);
+        bytes
+    }
+
+    /// The time that it has left at `unix_time`, if it ends.
+    pub(crate) fn time_left(&self, unix_time: Duration) -> Option<Duration> {
+        let until = self.settings.until?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Some(until.saturating_sub(unix_time))
+    }
+
+    pub(crate) fn set(&self, unix_time: Duration) -> Result<(), NoRoom> {
+        match self.time_left(unix_time) {
+            Some(Duration::ZERO) => {
+                self.remove();
+                Ok(())
+            }
+            left => self.store.limiter.set_override(&self.caller(), self.treatment, left),
+        }
+    }
+
+    pub(crate) fn remove(&self) -> bool {
+        self.store.limiter.remove_override(&self.caller())
+    }
+
+    pub(crate) fn reset(&self) {
+        self.store.limiter.reset(&self.caller());
+    }
+}

@@ -1,0 +1,325 @@
+//! The policies of a running application, and changes to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use arc_swap::ArcSwap;
+use arrayvec::ArrayString;
+use parking_lot::Mutex;
+use ratecore::{Clock, Nanos, NoRoom, Stats, SystemClock};
+
+use crate::compile::{Compiler, MAX_NAME, Rules};
+use crate::config::{self, Config};
+use crate::overrides::Exception;
+use crate::{Error, Request, Verdict, summary};
+
+/// The name of a policy that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PolicyName(pub(crate) ArrayString<MAX_NAME>);
+
+impl PolicyName {
+    /// The name as the configuration has it.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// An application's policies, with their usage. Clones share both.
+///
+/// It prints as a table of the limits in force.
+pub struct Policies<C = SystemClock>(Arc<Shared<C>>);
+
+struct Shared<C> {
+    rules: ArcSwap<Rules<C>>,
+    calendar: Calendar<C>,
+    /// Also makes changes come one at a time.
+    changes: Mutex<Changes<C>>,
+}
+
+/// Overrides by their subject.
+type Exceptions<C> = BTreeMap<Vec<u8>, Exception<C>>;
+
+struct Changes<C> {
+    attached: BTreeSet<PolicyName>,
+    configured: Exceptions<C>,
+    /// These win over configured ones, and outlive a reload.
+    at_run_time: Exceptions<C>,
+}
+
+pub(crate) struct Calendar<C> {
+    clock: C,
+    /// A reading of the clock and the Unix time then, unless the system's calendar is used.
+    anchor: Option<(Nanos, Duration)>,
+}
+
+impl<C: Clock> Calendar<C> {
+    pub(crate) fn unix_time(&self) -> Duration {
+        match self.anchor {
+            Some((reading, then)) => {
+                then + Duration::from_nanos(self.clock.now().saturating_sub(reading))
+            }
+            None => UNIX_EPOCH.elapsed().unwrap_or_default(),
+        }
+    }
+}
+
+impl Policies {
+    /// The policies of a TOML file, with rates from the environment where it has them.
+    ///
+    /// # Errors
+    ///
+    /// If anything in the file or the environment is wrong.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::new(&Config::load(path)?)
+    }
+
+    /// The policies of `config`, on the system's clock.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is missing, unknown, or at odds with another.
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        Self::start(config, Calendar { clock: SystemClock::new(), anchor: None })
+    }
+}
+
+impl<C: Clock + Clone> Policies<C> {
+    /// The policies of `config` on another clock, such as an `Arc<ManualClock>`. The date and time
+    /// start at `now`, and follow that clock.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Policies::new).
+    pub fn with_clock(config: &Config, clock: C, now: SystemTime) -> Result<Self, Error> {
+        let anchor = Some((clock.now(), now.duration_since(UNIX_EPOCH).unwrap_or_default()));
+        Self::start(config, Calendar { clock, anchor })
+    }
+
+    fn start(config: &Config, calendar: Calendar<C>) -> Result<Self, Error> {
+        let (rules, configured) = compile(config, None, &calendar)?;
+        let changes =
+            Changes { attached: BTreeSet::new(), configured, at_run_time: Exceptions::new() };
+        activate(&rules, &changes.configured, &changes, &calendar)
+            .map_err(|cause| Error::new("override", cause))?;
+        Ok(Self(Arc::new(Shared {
+            rules: ArcSwap::from_pointee(rules),
+            calendar,
+            changes: Mutex::new(changes),
+        })))
+    }
+
+    /// Switches to `config` while requests go on. A limit that keeps its name keeps its usage.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Policies::new), or if `config` lacks a policy that is attached in code or
+    /// changes a memory budget. The old configuration then stays.
+    pub fn reload(&self, config: &Config) -> Result<(), Error> {
+        let Shared { rules: current, calendar, changes } = &*self.0;
+        let mut changes = changes.lock();
+        let old = current.load_full();
+        let (rules, configured) = compile(config, Some(&old), calendar)?;
+        if let Some(name) =
+            changes.attached.iter().find(|name| rules.policy(name.as_str()).is_none())
+        {
+            let place = config.source.root().limit(name.as_str(), None);
+            return Err(place.error("this policy is attached in code, so it cannot be removed"));
+        }
+        let outcome = activate(&rules, &configured, &changes, calendar);
+        let (kept, dropped) = match outcome {
+            Ok(()) => {
+                changes.at_run_time.retain(|_, exception| rules.limit(&exception.limit).is_some());
+                (Arc::new(rules), std::mem::replace(&mut changes.configured, configured))
+            }
+            Err(_) => {
+                // Going back needs no room that the old configuration did not have.
+                let _ = activate(&old, &changes.configured, &changes, calendar);
+                (old, configured)
+            }
+        };
+        current.store(kept);
+        for (subject, exception) in dropped {
+            if !changes.configured.contains_key(&subject)
+                && !changes.is_in_force(&subject, calendar)
+            {
+                exception.remove();
+            }
+        }
+        outcome.map_err(|cause| Error::new("reload", cause))
+    }
+}
+
+impl<C: Clock> Policies<C> {
+    /// Decides a request, charges it if it is admitted, and logs and counts the outcome.
+    #[inline]
+    pub fn check(&self, request: &impl Request) -> Verdict<C> {
+        self.0.rules.load().check(request, &self.0.calendar)
+    }
+
+    /// A policy's name for [`Request::policy`]. No reload can remove the policy from then on.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such policy.
+    pub fn attach(&self, name: &str) -> Result<PolicyName, Error> {
+        let mut changes = self.0.changes.lock();
+        let rules = self.0.rules.load();
+        let index = rules
+            .policy(name)
+            .ok_or_else(|| Error::new("attaching", rules.unknown_policy(name)))?;
+        changes.attached.insert(rules.policies[index].name);
+        Ok(rules.policies[index].name)
+    }
+
+    /// Sets an override now. It replaces any other for that caller, and outlives a reload.
+    ///
+    /// # Errors
+    ///
+    /// If it does not fit one of the limits, or that limit has no room.
+    pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
+        let mut changes = self.0.changes.lock();
+        let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
+        exception.set(now).map_err(|cause| Error::new("override", cause))?;
+        // Clearing out at each power of two keeps the cost per override constant.
+        if changes.at_run_time.len().is_power_of_two() {
+            changes
+                .at_run_time
+                .retain(|_, exception| exception.time_left(now) != Some(Duration::ZERO));
+        }
+        changes.at_run_time.insert(exception.subject(), exception);
+        Ok(())
+    }
+
+    /// Ends a caller's override that was set at run time. A configured one then applies again.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not one of the limit's keys.
+    pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
+        let mut changes = self.0.changes.lock();
+        let exception = self.caller(limit, key)?;
+        changes.at_run_time.remove(&exception.subject());
+        match changes.configured.get(&exception.subject()) {
+            Some(configured) => configured
+                .set(self.0.calendar.unix_time())
+                .map_err(|cause| Error::new("override", cause))?,
+            None => drop(exception.remove()),
+        }
+        Ok(())
+    }
+
+    /// Forgets a caller's usage of one limit, as when an account is unlocked.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not one of the limit's keys.
+    pub fn reset(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
+        self.caller(limit, key).map(|caller| caller.reset())
+    }
+
+    /// Lifts a repeat offender's block.
+    pub fn unblock(&self, address: IpAddr) {
+        let rules = self.0.rules.load();
+        if let Some(blocks) = &rules.blocks {
+            blocks.lift(rules.prefix.key(address));
+        }
+    }
+
+    /// What each limit holds, by its name.
+    pub fn stats(&self) -> BTreeMap<String, Stats> {
+        self.0
+            .rules
+            .load()
+            .limits()
+            .map(|limit| (limit.name.clone(), limit.store.limiter.stats()))
+            .collect()
+    }
+
+    fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
+        Exception::new(settings, &self.0.rules.load())
+            .map_err(|cause| Error::new(settings.limit.escape_debug(), cause))
+    }
+
+    fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<Exception<C>, Error> {
+        let key = key.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        self.exception(&config::Override {
+            limit: limit.into(),
+            key,
+            ..config::Override::default()
+        })
+    }
+}
+
+impl<C: Clock> Changes<C> {
+    fn is_in_force(&self, subject: &[u8], calendar: &Calendar<C>) -> bool {
+        let left = |exception: &Exception<C>| exception.time_left(calendar.unix_time());
+        self.at_run_time
+            .get(subject)
+            .is_some_and(|exception| left(exception) != Some(Duration::ZERO))
+    }
+}
+
+fn compile<C: Clock + Clone>(
+    config: &Config,
+    previous: Option<&Rules<C>>,
+    calendar: &Calendar<C>,
+) -> Result<(Rules<C>, Exceptions<C>), Error> {
+    let rules =
+        Compiler { config, previous, clock: &calendar.clock, unix_time: calendar.unix_time() }
+            .rules()?;
+    let mut exceptions = Exceptions::new();
+    for (at, settings) in config.overrides.iter().enumerate() {
+        let place = config.source.root().at("override").at(at);
+        let exception = Exception::new(settings, &rules).map_err(|cause| place.error(cause))?;
+        if exceptions.insert(exception.subject(), exception).is_some() {
+            return Err(place.error("an earlier override is for the same caller and limit"));
+        }
+    }
+    Ok((rules, exceptions))
+}
+
+/// Brings the limiters in line with `rules` and `configured`.
+fn activate<C: Clock>(
+    rules: &Rules<C>,
+    configured: &Exceptions<C>,
+    changes: &Changes<C>,
+    calendar: &Calendar<C>,
+) -> Result<(), NoRoom> {
+    rules.limits().try_for_each(|limit| limit.store.limiter.set_quota(limit.algorithm))?;
+    rules.blocks.iter().try_for_each(|blocks| blocks.activate())?;
+    let mut unshadowed =
+        configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, calendar));
+    unshadowed.try_for_each(|(_, exception)| exception.set(calendar.unix_time()))
+}
+
+impl<C> Clone for Policies<C> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<C: Clock> fmt::Display for Policies<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (changes, calendar) = (self.0.changes.lock(), &self.0.calendar);
+        let configured = changes
+            .configured
+            .iter()
+            .filter(|(subject, _)| !changes.at_run_time.contains_key(*subject));
+        let exceptions = configured.chain(&changes.at_run_time).map(|(_, exception)| exception);
+        let in_force = exceptions
+            .filter(|exception| exception.time_left(calendar.unix_time()) != Some(Duration::ZERO));
+        summary::write(f, &self.0.rules.load(), in_force)
+    }
+}
+
+impl<C> fmt::Debug for Policies<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list()
+            .entries(self.0.rules.load().policies.iter().map(|policy| policy.name.as_str()))
+            .finish()
+    }
+}

@@ -1,0 +1,111 @@
+//! The limits in force, as a Markdown table.
+
+use std::fmt;
+
+use ratecore::Clock;
+
+use crate::attribute::Attribute;
+use crate::compile::{Policy, Rules};
+use crate::config::Alignment;
+use crate::limit::Limit;
+use crate::overrides::Exception;
+
+type Row = [String; 5];
+
+pub(crate) fn write<'a, C: Clock + 'a>(
+    f: &mut fmt::Formatter<'_>,
+    rules: &Rules<C>,
+    exceptions: impl Iterator<Item = &'a Exception<C>>,
+) -> fmt::Result {
+    let mut rows = vec![["Limit", "Routes", "Quota", "Key", "Notes"].map(String::from)];
+    for (index, policy) in rules.policies.iter().enumerate() {
+        let mut routes = policy.routes.clone();
+        routes.extend((rules.fallback == Some(index)).then(|| "all others".into()));
+        let mut routes =
+            if routes.is_empty() { "attached in code".into() } else { routes.join(", ") };
+        for limit in &policy.limits {
+            rows.push(limit_row(policy, limit, std::mem::replace(&mut routes, "the same".into())));
+        }
+    }
+    rows.extend(exceptions.map(exception_row));
+    if let Some(blocks) = &rules.blocks {
+        let (after, duration) =
+            (blocks.settings.after, jiff::SignedDuration::try_from(blocks.settings.duration));
+        let note = format!("for {:#} after {after} rejections", duration.unwrap_or_default());
+        rows.push([
+            "(block)".into(),
+            "all with a policy".into(),
+            "blocked".into(),
+            "ip".into(),
+            note,
+        ]);
+    }
+    let mut exempt = rules.exempt.clone();
+    exempt.extend(rules.fallback.is_none().then(|| "all others".into()));
+    if !exempt.is_empty() {
+        rows.push([
+            "(exempt)".into(),
+            exempt.join(", "),
+            "unlimited".into(),
+            String::new(),
+            String::new(),
+        ]);
+    }
+    write_rows(f, rows)
+}
+
+fn limit_row<C>(policy: &Policy<C>, limit: &Limit<C>, routes: String) -> Row {
+    let (algorithm, segments) = limit.quota.kind();
+    let quota = [
+        Some(format!("{} {algorithm}", limit.quota.rate)),
+        limit.quota.burst.map(|burst| format!("burst {burst}")),
+        segments.map(|segments| format!("{segments} segments")),
+        (limit.quota.align == Alignment::Utc).then(|| "UTC".into()),
+    ];
+    let notes = [
+        limit.when.as_ref().map(|test| format!("when {test}")),
+        limit.unless.as_ref().map(|test| format!("unless {test}")),
+        limit.counts_failures.then(|| "counts failures".into()),
+        limit.variable.as_ref().map(|variable| format!("rate from {variable}")),
+        policy.dry_run.then(|| "dry run".into()),
+    ];
+    let key = limit.key.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
+    [limit.name.clone(), routes, joined(quota), key, joined(notes)]
+}
+
+fn exception_row<C>(exception: &Exception<C>) -> Row {
+    let settings = &exception.settings;
+    let key = settings.key.iter().map(|(name, value)| match name.parse() {
+        // These may be secrets.
+        Ok(Attribute::Header(_) | Attribute::Path(_)) => Some(format!("one {name}")),
+        _ => Some(format!("{name} {value}")),
+    });
+    let until = settings.until.and_then(|until| jiff::Timestamp::try_from(until).ok());
+    let notes = [Some("override".into()), until.map(|until| format!("until {until:.0}"))];
+    let quota =
+        [Some(settings.rate.to_string()), settings.burst.map(|burst| format!("burst {burst}"))];
+    [exception.limit.clone(), String::new(), joined(quota), joined(key), joined(notes)]
+}
+
+fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn write_rows(f: &mut fmt::Formatter<'_>, rows: Vec<Row>) -> fmt::Result {
+    /// One long list of routes should not widen every row.
+    const MAX_PADDING: usize = 48;
+
+    let plain = |cell: String| cell.replace('|', "\\|").replace(char::is_control, " ");
+    let mut rows: Vec<Row> = rows.into_iter().map(|row| row.map(plain)).collect();
+    let widest =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; 5] = std::array::from_fn(|column| widest(column).min(MAX_PADDING));
+    rows.insert(1, widths.map(|width| "-".repeat(width)));
+    for row in rows {
+        for (cell, width) in row.iter().zip(widths) {
+            write!(f, "| {cell:width$} ")?;
+        }
+        writeln!(f, "|")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! What was decided, and what to tell the caller.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrayvec::ArrayVec;
+use ratecore::{Clock, Decision, Receipt, SystemClock};
+
+use crate::PolicyName;
+use crate::compile::MAX_FAILURE_LIMITS;
+use crate::limit::Store;
+
+/// What became of a request that a policy applied to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is within every limit.
+    Admitted,
+    /// It is over a limit.
+    Rejected,
+    /// It is rejected, and its address is blocked as a repeat offender.
+    Blocked,
+    /// It is over a limit, but admitted because the policy is on a dry run.
+    DryRun,
+}
+
+impl Outcome {
+    pub(crate) const ALL: [Self; 4] = [Self::Admitted, Self::Rejected, Self::Blocked, Self::DryRun];
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Admitted => "admitted",
+            Self::Rejected => "rejected",
+            Self::Blocked => "blocked",
+            Self::DryRun => "dry_run",
+        }
+    }
+}
+
+/// A policy's decision, for handlers to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The policy of the binding limit.
+    pub policy: PolicyName,
+    /// What became of the request.
+    pub outcome: Outcome,
+    /// The binding limit's decision.
+    pub decision: Decision,
+    /// Whether fewer permits are left than the policy's `challenge_below`: time for a CAPTCHA.
+    pub needs_challenge: bool,
+}
+
+impl Status {
+    pub(crate) fn is_rejection(&self) -> bool {
+        matches!(self.outcome, Outcome::Rejected | Outcome::Blocked)
+    }
+}
+
+/// A response header whose value is a whole number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Header {
+    /// The binding limit.
+    Limit,
+    /// What is left of it.
+    Remaining,
+    /// When all of it is back.
+    Reset,
+    /// The seconds to wait.
+    RetryAfter,
+}
+
+impl Header {
+    /// The name, in lower case.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Limit => "x-ratelimit-limit",
+            Self::Remaining => "x-ratelimit-remaining",
+            Self::Reset => "x-ratelimit-reset",
+            Self::RetryAfter => "retry-after",
+        }
+    }
+}
+
+/// The answer to a request.
+#[must_use = "a request is limited only if its verdict is obeyed"]
+pub struct Verdict<C = SystemClock> {
+    pub(crate) status: Option<Status>,
+    /// What to add to the time until reset, if the response has `X-RateLimit-*` headers.
+    pub(crate) reset_from: Option<Duration>,
+    pub(crate) problem_type: Option<Arc<str>>,
+    pub(crate) attempt: Attempt<C>,
+}
+
+impl<C> Verdict<C> {
+    pub(crate) fn unlimited() -> Self {
+        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::default() }
+    }
+
+    /// What was decided. `None` if the route is exempt or no limit applies.
+    #[inline]
+    pub fn status(&self) -> Option<&Status> {
+        self.status.as_ref()
+    }
+
+    /// What to answer with instead of serving the request, if it is rejected.
+    #[inline]
+    pub fn rejection(&self) -> Option<Rejection<'_>> {
+        let status = self.status.as_ref().filter(|status| status.is_rejection())?;
+        Some(Rejection { status, problem_type: self.problem_type.as_deref() })
+    }
+
+    /// The headers for the response, whether or not it is a rejection.
+    #[inline]
+    pub fn headers(&self) -> impl Iterator<Item = (Header, u64)> + Send + Sync + use<C> {
+        let mut headers = ArrayVec::<_, 4>::new();
+        // A caller that an override has made unlimited has no figures.
+        if let (Some(Status { decision, .. }), Some(from)) = (&self.status, self.reset_from)
+            && decision.limit() != u64::MAX
+        {
+            headers.push((Header::Limit, decision.limit()));
+            headers.push((Header::Remaining, decision.remaining()));
+            headers
+                .push((Header::Reset, whole_seconds(from.saturating_add(decision.reset_after()))));
+        }
+        if let Some(seconds) =
+            self.rejection().and_then(|rejection| rejection.retry_after_seconds())
+        {
+            headers.push((Header::RetryAfter, seconds));
+        }
+        headers.into_iter()
+    }
+
+    /// Whether a limit counts this request as a failure until told that it [succeeded](Self::succeeded).
+    #[inline]
+    pub fn counts_failures(&self) -> bool {
+        !self.attempt.is_empty()
+    }
+}
+
+impl<C: Clock> Verdict<C> {
+    /// Takes the request off the limits that count only failures.
+    pub fn succeeded(&mut self) {
+        for (store, receipt) in self.attempt.drain(..) {
+            store.limiter.refund(receipt);
+        }
+    }
+}
+
+impl<C> fmt::Debug for Verdict<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verdict").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+/// The receipts from limits that count only failures.
+pub(crate) type Attempt<C> = ArrayVec<(Arc<Store<C>>, Receipt), MAX_FAILURE_LIMITS>;
+
+/// The makings of a 429 response, apart from [`Verdict::headers`].
+#[derive(Clone, Copy, Debug)]
+pub struct Rejection<'a> {
+    status: &'a Status,
+    problem_type: Option<&'a str>,
+}
+
+impl Rejection<'_> {
+    /// What was decided.
+    pub fn status(&self) -> &Status {
+        self.status
+    }
+
+    /// The wait, rounded up and at least 1. `None` if no wait helps, as under a zero quota.
+    #[inline]
+    pub fn retry_after_seconds(&self) -> Option<u64> {
+        self.status.decision.retry_after().map(|wait| whole_seconds(wait).max(1))
+    }
+
+    /// The media type of [`body`](Self::body).
+    pub fn content_type(&self) -> &'static str {
+        if self.problem_type.is_some() { "application/problem+json" } else { "application/json" }
+    }
+
+    /// The JSON body that the configuration asks for.
+    pub fn body(&self) -> String {
+        let mut digits = itoa::Buffer::new();
+        let seconds = self.retry_after_seconds().map_or("null", |seconds| digits.format(seconds));
+        match self.problem_type {
+            None => [r#"{"error":"rate-limited","retryAfterSeconds":"#, seconds, "}"].concat(),
+            Some(uri) => [
+                r#"{"type":"#,
+                uri,
+                r#","title":"Too Many Requests","status":429,"detail":"Rate limit exceeded.","#,
+                r#""errorCode":"RateLimit.Exceeded","retryAfter":"#,
+                seconds,
+                "}",
+            ]
+            .concat(),
+        }
+    }
+}
+
+#[inline]
+fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add(u64::from(duration.subsec_nanos() != 0))
+}

@@ -1,0 +1,175 @@
+//! Rejections, and what is done to a response on its way out.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+use pin_project_lite::pin_project;
+use ratecore_policy::ratecore::{Clock, SystemClock};
+use ratecore_policy::{Header, Rejection, Verdict};
+
+use crate::ResponseBody;
+
+const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const RESOURCE_EXHAUSTED: &str = "8";
+const INTERNAL: &str = "13";
+
+/// Put this in a response's extensions to say whether the request failed, for limits that count
+/// only failures. Without it, a status from 400 up or a gRPC error is a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failed(pub bool);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Protocol {
+    Http,
+    Grpc,
+}
+
+impl Protocol {
+    pub(crate) fn of<B>(request: &Request<B>) -> Self {
+        match request.headers().get(CONTENT_TYPE) {
+            Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => Self::Grpc,
+            _ => Self::Http,
+        }
+    }
+}
+
+pub(crate) fn rejection(protocol: Protocol, rejection: Rejection<'_>) -> Response<Bytes> {
+    match protocol {
+        Protocol::Http => {
+            http(StatusCode::TOO_MANY_REQUESTS, rejection.content_type(), rejection.body().into())
+        }
+        Protocol::Grpc => {
+            let mut response = grpc(RESOURCE_EXHAUSTED, "rate limit exceeded");
+            // gRPC clients that retry wait this long, and give up if it is negative.
+            let wait = rejection.status().decision.retry_after();
+            let millis = wait.map_or(-1, |wait| {
+                i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX)
+            });
+            response.headers_mut().insert("grpc-retry-pushback-ms", millis.into());
+            response
+        }
+    }
+}
+
+pub(crate) fn custom(mut response: Response<Bytes>) -> Response<Bytes> {
+    if response.status() == StatusCode::OK {
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+    }
+    response
+}
+
+pub(crate) fn misconfigured(protocol: Protocol, message: &'static str) -> Response<Bytes> {
+    match protocol {
+        Protocol::Http => {
+            http(StatusCode::INTERNAL_SERVER_ERROR, "text/plain; charset=utf-8", message.into())
+        }
+        Protocol::Grpc => grpc(INTERNAL, message),
+    }
+}
+
+fn http(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// A call that fails before any message has its status in the headers, and no body.
+fn grpc(status: &'static str, message: &'static str) -> Response<Bytes> {
+    let mut response = http(StatusCode::OK, "application/grpc", Bytes::new());
+    response.headers_mut().insert(GRPC_STATUS, HeaderValue::from_static(status));
+    response.headers_mut().insert("grpc-message", HeaderValue::from_static(message));
+    response
+}
+
+#[inline]
+pub(crate) fn add_headers<C>(headers: &mut HeaderMap, verdict: &Verdict<C>) {
+    for (header, value) in verdict.headers() {
+        let name = match header {
+            Header::Limit => const { HeaderName::from_static(Header::Limit.name()) },
+            Header::Remaining => const { HeaderName::from_static(Header::Remaining.name()) },
+            Header::Reset => const { HeaderName::from_static(Header::Reset.name()) },
+            Header::RetryAfter => RETRY_AFTER,
+        };
+        headers.insert(name, value.into());
+    }
+}
+
+/// Whether an inner layer's headers should stand, because they describe a tighter limit.
+fn has_tighter_limit<C>(headers: &HeaderMap, verdict: &Verdict<C>) -> bool {
+    let remaining = headers.get(const { HeaderName::from_static(Header::Remaining.name()) });
+    let remaining = remaining.and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    remaining
+        .zip(verdict.status())
+        .is_some_and(|(inner, status)| inner <= status.decision.remaining())
+}
+
+fn has_failed<B>(response: &Response<B>) -> bool {
+    match response.extensions().get() {
+        Some(&Failed(failed)) => failed,
+        None => {
+            response.status() >= StatusCode::BAD_REQUEST
+                || response.headers().get(GRPC_STATUS).is_some_and(|status| status != "0")
+        }
+    }
+}
+
+pin_project! {
+    /// The future of [`RateLimit`](crate::RateLimit).
+    pub struct ResponseFuture<F, C = SystemClock> {
+        #[pin]
+        state: State<F, C>,
+    }
+}
+
+pin_project! {
+    #[project = Projected]
+    enum State<F, C> {
+        Serving { #[pin] inner: F, verdict: Verdict<C> },
+        Ready { response: Response<Bytes> },
+    }
+}
+
+impl<F, C> ResponseFuture<F, C> {
+    pub(crate) fn serving(inner: F, verdict: Verdict<C>) -> Self {
+        Self { state: State::Serving { inner, verdict } }
+    }
+
+    pub(crate) fn ready(response: Response<Bytes>) -> Self {
+        Self { state: State::Ready { response } }
+    }
+}
+
+impl<F, C, B, E> Future for ResponseFuture<F, C>
+where
+    F: Future<Output = Result<Response<B>, E>>,
+    C: Clock,
+{
+    type Output = Result<Response<ResponseBody<B>>, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Poll::Ready(Ok(match self.project().state.project() {
+            Projected::Ready { response } => std::mem::take(response).map(ResponseBody::own),
+            Projected::Serving { inner, verdict } => {
+                let mut response = ready!(inner.poll(cx))?;
+                if verdict.counts_failures() && !has_failed(&response) {
+                    verdict.succeeded();
+                }
+                if !has_tighter_limit(response.headers(), verdict) {
+                    add_headers(response.headers_mut(), verdict);
+                }
+                response.map(ResponseBody::inner)
+            }
+        }))
+    }
+}
+
+impl<F, C> fmt::Debug for ResponseFuture<F, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
