@@ -17,10 +17,8 @@ use self::row::{Figures, Row};
 use self::table::Table;
 use crate::contender::Contender;
 use crate::growth::{Growth, Metric};
-use crate::workload::{self, Workload};
+use crate::workload::{self, Target, Workload};
 
-/// Checks per thread in a round: milliseconds of work even at the floor's speed.
-const CALLS_PER_ROUND: usize = 750_000;
 const STALL_ROUNDS: usize = 3;
 
 /// The options of `compare`.
@@ -75,7 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
     growths.retain(|growth| args.selects(&growth.name()));
     ensure!(
         !(workloads.is_empty() && growths.is_empty()),
-        "no row matches {:?}; `compare --list` shows their names",
+        "no row matches {:?}; `compare --list` shows their names, and `http/` rows need `--features http`",
         args.filters,
     );
     if cfg!(debug_assertions) && !args.list {
@@ -84,7 +82,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut out = io::stdout().lock();
     let mut gap = "";
-    for layout in [&Layout::RIVALS, &Layout::BASELINE, &Layout::VERBS] {
+    for layout in [&Layout::RIVALS, &Layout::BASELINE, &Layout::VERBS, &Layout::HTTP] {
         let workloads = workloads.iter().map(Box::as_ref).filter(|row| layout.shows(row.target()));
         let growths = growths.iter().filter(|row| layout.shows(row.target()));
 
@@ -129,17 +127,29 @@ fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
         runners.push(fixture.load(contender).with_context(context)?);
     }
 
+    let calls = workload.calls_per_round();
     let mut rows = Vec::new();
     for threads in thread_counts {
         let name = workload.name(threads);
-        let figures = interleave(&contenders, args.rounds.get(), median, |side| {
-            let elapsed = runners[side].time(threads, CALLS_PER_ROUND)?;
-            Ok(elapsed.as_nanos() as f64 / CALLS_PER_ROUND as f64)
+        let mut figures = interleave(&contenders, args.rounds.get(), median, |side| {
+            let elapsed = runners[side].time(threads, calls)?;
+            Ok(elapsed.as_nanos() as f64 / calls as f64)
         })
         .with_context(|| name.clone())?;
+        if let Target::Layer(_) = workload.target() {
+            subtract_floor(&mut figures).with_context(|| name.clone())?;
+        }
         rows.push(Row { name, unit: "ns", target: workload.target(), figures });
     }
     Ok(rows)
+}
+
+/// Leaves each other side with the time that it adds to the floor's.
+fn subtract_floor(figures: &mut Figures) -> Result<()> {
+    let floor = figures.remove(&Contender::Floor).context("added time needs the floor to run")?;
+    figures.values_mut().for_each(|figure| *figure -= floor);
+    figures.insert(Contender::Floor, floor);
+    Ok(())
 }
 
 fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
@@ -189,6 +199,14 @@ fn interleave(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn added_time_leaves_out_the_floor() -> Result<()> {
+        let mut figures = Figures::from([(Contender::Ratecore, 9.0), (Contender::Floor, 4.0)]);
+        subtract_floor(&mut figures)?;
+        assert_eq!(figures, [(Contender::Ratecore, 5.0), (Contender::Floor, 4.0)].into());
+        Ok(())
+    }
 
     #[test]
     fn contenders_take_turns_and_keep_their_own_samples() -> Result<()> {

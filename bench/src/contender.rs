@@ -2,6 +2,10 @@
 
 mod floor;
 mod governor;
+#[cfg(feature = "http")]
+pub(crate) mod layer;
+#[cfg(feature = "http")]
+pub(crate) mod policy;
 mod rate_net;
 mod ratecore;
 mod verbs;
@@ -31,6 +35,8 @@ pub enum Contender {
     Governor,
     /// governor with ahash in place of its default hasher.
     GovernorAhash,
+    /// governor's tower layer, `tower_governor`.
+    TowerGovernor,
     /// rate-net's nearest algorithm.
     RateNet,
     /// No limiter, only one compare-and-swap, and one clock read if ratecore needs one.
@@ -48,6 +54,7 @@ impl Contender {
             Self::Baseline => ratecore::keyed(&setup.baseline()),
             Self::Governor => governor::keyed::<K, RandomState>(setup),
             Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
+            Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
             Self::RateNet => rate_net::keyed(setup),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
         }
@@ -59,6 +66,7 @@ impl Contender {
             Self::Baseline => ratecore::unkeyed(&setup.baseline()),
             Self::Governor => governor::unkeyed(setup),
             Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
+            Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
             Self::RateNet => rate_net::unkeyed(setup),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
         }

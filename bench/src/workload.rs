@@ -1,8 +1,12 @@
 //! Checks of keys that the limiter already knows: which keys, in what order, with what answer.
 
 pub(crate) mod algorithms;
+#[cfg(feature = "http")]
+mod layer;
 mod outcome;
 mod rivals;
+#[cfg(feature = "http")]
+mod routes;
 mod target;
 mod verbs;
 
@@ -37,6 +41,11 @@ pub trait Workload {
         &THREADS
     }
 
+    /// Checks per thread in a round of `compare`: milliseconds of work even at the floor's speed.
+    fn calls_per_round(&self) -> usize {
+        750_000
+    }
+
     /// The sides that run it.
     fn contenders(&self) -> Vec<Contender>;
 
@@ -58,11 +67,15 @@ pub trait Workload {
 ///
 /// Fails if a trace cannot be read or has no requests.
 pub fn all(recordings: &[PathBuf]) -> Result<Vec<Box<dyn Workload>>> {
-    Ok(boxed(RivalWorkload::all(recordings)?)
+    let workloads = boxed(RivalWorkload::all(recordings)?)
         .chain(boxed(AlgorithmWorkload::all()))
         .chain(boxed(VerbWorkload::all()))
-        .chain(boxed(vec![CallerTimeWorkload]))
-        .collect())
+        .chain(boxed(vec![CallerTimeWorkload]));
+    #[cfg(feature = "http")]
+    let workloads = workloads
+        .chain(boxed(layer::LayerWorkload::all()))
+        .chain(boxed(vec![routes::RoutesWorkload]));
+    Ok(workloads.collect())
 }
 
 fn boxed(workloads: Vec<impl Workload + 'static>) -> impl Iterator<Item = Box<dyn Workload>> {

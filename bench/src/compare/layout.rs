@@ -41,6 +41,18 @@ For `denied`, the first of them refuses.
 - `caller-time` reads no clock: every call converts the same `Duration`, loaded from memory. \
 Its floor is a lone successful CAS.";
 
+const HTTP_NOTES: &str = "\
+- The floor makes a request, passes it to a service that answers 200 at once, and drops the \
+response. A layer's figure is the time that it adds to the floor's. A target is the most for the \
+row's ratio.
+- 10,000 clients are known by the peer's address, or by `X-Forwarded-For` from one proxy, which \
+only ratecore checks that it trusts. No logger or metrics recorder is installed.
+- Both layers have their headers on. ratecore writes three when it admits and five when it denies, \
+and tower_governor two and four. Only ratecore leaves its decision in the request's extensions.
+- `default` names no algorithm, so ratecore keeps a log of 1,000 an hour. tower_governor has only GCRA.
+- `routes` is a policy's decision with no layer, on requests spread over 1,000 routes, or over 10 \
+for the baseline. Three routes in five have a parameter.";
+
 #[derive(PartialEq)]
 pub(super) struct Layout {
     pub(super) contenders: &'static [Contender],
@@ -83,6 +95,21 @@ impl Layout {
         notes: VERB_NOTES,
     };
 
+    /// The tower layer beside governor's, and many routes beside few.
+    pub(super) const HTTP: Self = Self {
+        contenders: &[
+            Contender::Ratecore,
+            Contender::TowerGovernor,
+            Contender::Baseline,
+            Contender::Floor,
+        ],
+        ratios: &[
+            Ratio { peer: Contender::TowerGovernor, heading: "of tower-governor" },
+            Ratio::BASELINE,
+        ],
+        notes: HTTP_NOTES,
+    };
+
     /// Whether a row with this target belongs in the table.
     pub(super) fn shows(&self, target: Target) -> bool {
         *self
@@ -92,6 +119,7 @@ impl Layout {
                 }
                 Target::Baseline { .. } => Self::BASELINE,
                 Target::Verb(_) => Self::VERBS,
+                Target::Layer(_) | Target::Routes(_) => Self::HTTP,
             }
     }
 }
@@ -108,10 +136,11 @@ impl Ratio {
     const GOVERNOR: Self = Self { peer: Contender::Governor, heading: "vs governor" };
     const RATE_NET: Self = Self { peer: Contender::RateNet, heading: "vs rate-net" };
 
-    /// The lead over a rival, or the cost over the baseline or the floor.
+    /// The lead over a rival limiter, or the cost over anything else.
     pub(super) fn of(&self, row: &Row) -> Option<f64> {
         let lead = row.lead_over(self.peer)?;
-        let is_cost = matches!(self.peer, Contender::Baseline | Contender::Floor);
+        let is_cost =
+            matches!(self.peer, Contender::Baseline | Contender::Floor | Contender::TowerGovernor);
         Some(if is_cost { lead.recip() } else { lead })
     }
 }

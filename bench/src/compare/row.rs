@@ -69,10 +69,11 @@ impl Row {
                 leads(Contender::Governor, factor).into()
             }
             Target::Within(factor) => leads(Contender::Governor, factor.recip()).into(),
-            Target::Verb(Some(Bound::OfBaseline(factor))) => {
+            Target::Verb(Some(Bound::OfBaseline(factor))) | Target::Routes(factor) => {
                 leads(Contender::Baseline, factor.recip()).into()
             }
-            Target::Verb(None) => Verdict::NoTarget,
+            Target::Layer(Some(factor)) => leads(Contender::TowerGovernor, factor.recip()).into(),
+            Target::Verb(None) | Target::Layer(None) => Verdict::NoTarget,
             Target::Baseline { within, lead_over_rate_net } => match (
                 within.map_or(Some(true), |factor| leads(Contender::Baseline, factor.recip())),
                 lead_over_rate_net.map_or(Some(true), |factor| leads(Contender::RateNet, factor)),

@@ -25,6 +25,11 @@ pub enum Target {
     },
     /// For rows of a verb other than a plain check. One without a bound is only reported.
     Verb(Option<Bound>),
+    /// The time that ratecore's layer adds to the floor's is at most this multiple of what
+    /// `tower_governor` adds. A row without one is only reported.
+    Layer(Option<f64>),
+    /// A decision among many routes takes at most this multiple of the baseline's among few.
+    Routes(f64),
 }
 
 /// What a verb's figure is held to.
@@ -46,8 +51,10 @@ impl fmt::Display for Target {
             Self::Lead(factor) | Self::Verb(Some(Bound::OverGovernor(factor))) => {
                 write!(f, "{factor}x")
             }
-            Self::Verb(Some(Bound::OfBaseline(factor))) => write!(f, "{factor:.2}x"),
-            Self::Verb(None) => f.write_str("-"),
+            Self::Verb(Some(Bound::OfBaseline(factor)))
+            | Self::Layer(Some(factor))
+            | Self::Routes(factor) => write!(f, "{factor:.2}x"),
+            Self::Verb(None) | Self::Layer(None) => f.write_str("-"),
             Self::Within(factor) => write!(f, "{:.2}x", factor.recip()),
             Self::Baseline { within, lead_over_rate_net } => {
                 let within = within.map_or("-".into(), |factor| format!("{factor:.2}x"));

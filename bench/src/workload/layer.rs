@@ -1,0 +1,101 @@
+//! The time that ratecore's tower layer adds to a request, beside `tower_governor`'s.
+
+use super::outcome::Outcome;
+use super::{FEW_KEYS, Target, Workload};
+use crate::contender::layer::{self, Client, Source};
+use crate::contender::policy::Algorithm;
+use crate::contender::{Contender, Setup};
+use crate::fixture::{Fixture, Requests};
+use crate::quota::Quota;
+use crate::{keys, stream};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LayerWorkload {
+    algorithm: Algorithm,
+    source: Source,
+    outcome: Outcome,
+}
+
+impl LayerWorkload {
+    pub(super) fn all() -> Vec<Self> {
+        let mut workloads = Vec::new();
+        for source in [Source::Peer, Source::ForwardedFor] {
+            for outcome in [Outcome::Admitted, Outcome::Denied] {
+                workloads.push(Self { algorithm: Algorithm::Gcra, source, outcome });
+            }
+        }
+        workloads.push(Self { algorithm: Algorithm::Default, ..workloads[0] });
+        workloads
+    }
+
+    fn quota(&self) -> Quota {
+        let burst = match (self.outcome, self.algorithm) {
+            // A layer spends one permit at a time, so a deep burst would take long to drain.
+            (Outcome::Denied, _) => 10,
+            // The most for which the default is a log. It lasts for some fifty rounds.
+            (_, Algorithm::Default) => 1_000,
+            (_, Algorithm::Gcra) => Quota::SLOW.burst,
+        };
+        Quota { burst, ..Quota::SLOW }
+    }
+}
+
+impl Workload for LayerWorkload {
+    fn name(&self, threads: usize) -> String {
+        let algorithm = match self.algorithm {
+            Algorithm::Gcra => "gcra",
+            Algorithm::Default => "default",
+        };
+        let source = match self.source {
+            Source::Peer => "peer",
+            Source::ForwardedFor => "forwarded",
+        };
+        format!("http/{algorithm}/{source}/{}/{threads}t", self.outcome.name())
+    }
+
+    fn keys(&self) -> u32 {
+        FEW_KEYS
+    }
+
+    fn threads(&self) -> &'static [usize] {
+        &[1]
+    }
+
+    fn calls_per_round(&self) -> usize {
+        200_000
+    }
+
+    fn contenders(&self) -> Vec<Contender> {
+        vec![Contender::Ratecore, Contender::TowerGovernor, Contender::Floor]
+    }
+
+    fn target(&self) -> Target {
+        Target::Layer((self.algorithm == Algorithm::Gcra).then_some(0.5))
+    }
+
+    fn runs_under_criterion(&self) -> bool {
+        false
+    }
+
+    fn fixture(&self) -> Box<dyn Fixture> {
+        let Self { algorithm, source, outcome } = *self;
+        Requests::boxed(
+            Setup::new(self.quota(), FEW_KEYS),
+            move |contender, setup| layer::server(contender, setup.quota, source, algorithm),
+            (0..FEW_KEYS).map(|id| Client::new(keys::address(id), source)).collect(),
+            outcome.exhausted_keys(FEW_KEYS),
+            |rng| stream::uniform(FEW_KEYS, rng),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workload::rehearse;
+
+    #[test]
+    fn every_contender_gives_the_expected_answers() -> anyhow::Result<()> {
+        LayerWorkload::all().iter().try_for_each(|row| rehearse(row))
+    }
+}
