@@ -9,7 +9,16 @@ pub struct Error(String);
 
 impl Error {
     pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self(format!("{place}: {cause}"))
+        // Causes quote the file, which must not be able to break a log line or drive a terminal.
+        let mut message = String::new();
+        for letter in format!("{place}: {cause}").chars() {
+            if letter.is_control() {
+                message.extend(letter.escape_debug());
+            } else {
+                message.push(letter);
+            }
+        }
+        Self(message)
     }
 }
 

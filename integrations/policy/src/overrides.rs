@@ -92,9 +92,13 @@ impl<C: Clock> Exception<C> {
     }
 
     /// The time that it has left at `unix_time`, if it ends.
-    pub(crate) fn time_left(&self, unix_time: Duration) -> Option<Duration> {
+    fn time_left(&self, unix_time: Duration) -> Option<Duration> {
         let until = self.settings.until?.duration_since(UNIX_EPOCH).unwrap_or_default();
         Some(until.saturating_sub(unix_time))
+    }
+
+    pub(crate) fn has_ended(&self, unix_time: Duration) -> bool {
+        self.time_left(unix_time) == Some(Duration::ZERO)
     }
 
     pub(crate) fn set(&self, unix_time: Duration) -> Result<(), NoRoom> {

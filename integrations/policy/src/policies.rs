@@ -103,7 +103,7 @@ impl<C: Clock + Clone> Policies<C> {
         let (rules, configured) = compile(config, None, &calendar)?;
         let changes =
             Changes { attached: BTreeSet::new(), configured, at_run_time: Exceptions::new() };
-        activate(&rules, &changes.configured, &changes, &calendar)
+        activate(&rules, &changes.configured, &changes, calendar.unix_time())
             .map_err(|cause| Error::new("override", cause))?;
         Ok(Self(Arc::new(Shared {
             rules: ArcSwap::from_pointee(rules),
@@ -129,23 +129,24 @@ impl<C: Clock + Clone> Policies<C> {
             let place = config.source.root().limit(name.as_str(), None);
             return Err(place.error("this policy is attached in code, so it cannot be removed"));
         }
-        let outcome = activate(&rules, &configured, &changes, calendar);
+        let now = calendar.unix_time();
+        let outcome = activate(&rules, &configured, &changes, now);
         let (kept, dropped) = match outcome {
             Ok(()) => {
-                changes.at_run_time.retain(|_, exception| rules.limit(&exception.limit).is_some());
+                changes.at_run_time.retain(|_, exception| {
+                    rules.limit(&exception.limit).is_some() && !exception.has_ended(now)
+                });
                 (Arc::new(rules), std::mem::replace(&mut changes.configured, configured))
             }
             Err(_) => {
                 // Going back needs no room that the old configuration did not have.
-                let _ = activate(&old, &changes.configured, &changes, calendar);
+                let _ = activate(&old, &changes.configured, &changes, now);
                 (old, configured)
             }
         };
         current.store(kept);
         for (subject, exception) in dropped {
-            if !changes.configured.contains_key(&subject)
-                && !changes.is_in_force(&subject, calendar)
-            {
+            if !changes.configured.contains_key(&subject) && !changes.is_in_force(&subject, now) {
                 exception.remove();
             }
         }
@@ -186,9 +187,11 @@ impl<C: Clock> Policies<C> {
         exception.set(now).map_err(|cause| Error::new("override", cause))?;
         // Clearing out at each power of two keeps the cost per override constant.
         if changes.at_run_time.len().is_power_of_two() {
-            changes
-                .at_run_time
-                .retain(|_, exception| exception.time_left(now) != Some(Duration::ZERO));
+            let Changes { configured, at_run_time, .. } = &mut *changes;
+            // One that has ended still records that the file's was replaced.
+            at_run_time.retain(|subject, exception| {
+                !exception.has_ended(now) || configured.contains_key(subject)
+            });
         }
         changes.at_run_time.insert(exception.subject(), exception);
         Ok(())
@@ -255,11 +258,8 @@ impl<C: Clock> Policies<C> {
 }
 
 impl<C: Clock> Changes<C> {
-    fn is_in_force(&self, subject: &[u8], calendar: &Calendar<C>) -> bool {
-        let left = |exception: &Exception<C>| exception.time_left(calendar.unix_time());
-        self.at_run_time
-            .get(subject)
-            .is_some_and(|exception| left(exception) != Some(Duration::ZERO))
+    fn is_in_force(&self, subject: &[u8], now: Duration) -> bool {
+        self.at_run_time.get(subject).is_some_and(|exception| !exception.has_ended(now))
     }
 }
 
@@ -287,13 +287,13 @@ fn activate<C: Clock>(
     rules: &Rules<C>,
     configured: &Exceptions<C>,
     changes: &Changes<C>,
-    calendar: &Calendar<C>,
+    now: Duration,
 ) -> Result<(), NoRoom> {
     rules.limits().try_for_each(|limit| limit.store.limiter.set_quota(limit.algorithm))?;
     rules.blocks.iter().try_for_each(|blocks| blocks.activate())?;
     let mut unshadowed =
-        configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, calendar));
-    unshadowed.try_for_each(|(_, exception)| exception.set(calendar.unix_time()))
+        configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, now));
+    unshadowed.try_for_each(|(_, exception)| exception.set(now))
 }
 
 impl<C> Clone for Policies<C> {
@@ -310,8 +310,7 @@ impl<C: Clock> fmt::Display for Policies<C> {
             .iter()
             .filter(|(subject, _)| !changes.at_run_time.contains_key(*subject));
         let exceptions = configured.chain(&changes.at_run_time).map(|(_, exception)| exception);
-        let in_force = exceptions
-            .filter(|exception| exception.time_left(calendar.unix_time()) != Some(Duration::ZERO));
+        let in_force = exceptions.filter(|exception| !exception.has_ended(calendar.unix_time()));
         summary::write(f, &self.0.rules.load(), in_force)
     }
 }

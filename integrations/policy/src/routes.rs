@@ -47,7 +47,7 @@ impl Match<'_> {
 pub(crate) struct Builder {
     routes: Vec<Route>,
     taken: HashMap<(Option<String>, String), String>,
-    secrets: PathTree<String>,
+    secrets: Option<PathTree<String>>,
 }
 
 impl Builder {
@@ -68,10 +68,11 @@ impl Builder {
         if let Some(Route { pattern, .. }) = self.routes.last()
             && let Some(position) = pattern.position_of(parameter)
         {
+            let secrets = self.secrets.get_or_insert_default();
             let mut segments = pattern.segments[..=position].to_vec();
-            let _ = self.secrets.insert(&shape(&segments), pattern.path.clone());
+            let _ = secrets.insert(&shape(&segments), pattern.path.clone());
             segments.push(Segment::Rest);
-            let _ = self.secrets.insert(&shape(&segments), pattern.path.clone());
+            let _ = secrets.insert(&shape(&segments), pattern.path.clone());
         }
     }
 
@@ -133,7 +134,8 @@ pub(crate) struct Routes {
     routes: Vec<Route>,
     by_method: Vec<(String, Trees)>,
     other_methods: Trees,
-    secrets: PathTree<String>,
+    /// Patterns to log in place of paths, if any parameter is used as a key.
+    secrets: Option<PathTree<String>>,
 }
 
 /// What each reading of a path matches. `None` stands for the fallback.
@@ -191,14 +193,16 @@ impl Routes {
 
     /// `path`, or a pattern in its place if it may hold a parameter that is used as a key.
     pub(crate) fn loggable<'a>(&'a self, path: &'a str) -> &'a str {
+        let Some(secrets) = &self.secrets else { return path };
         let pattern = |reading| {
-            with_normal(path, reading, |normal| {
-                self.secrets.find(normal).map(|(pattern, _)| pattern)
-            })
+            with_normal(path, reading, |normal| secrets.find(normal).map(|(pattern, _)| pattern))
         };
-        pattern(Reading::Literal)
-            .or_else(|| pattern(Reading::Resolved))
-            .map_or(path, String::as_str)
+        match pattern(Reading::Literal).or_else(|| pattern(Reading::Resolved)) {
+            Some(pattern) => pattern,
+            // A secret may sit in a part that neither reading keeps, as in `/./hook/SECRET/..`.
+            None if path::is_ambiguous(path) => "(ambiguous)",
+            None => path,
+        }
     }
 }
 

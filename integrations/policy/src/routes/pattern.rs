@@ -74,7 +74,8 @@ impl Pattern {
 
     /// Whether `path`, which matches once normalised, spells each literal just as the pattern does.
     pub(super) fn is_spelled_by(&self, path: &str) -> bool {
-        self.segments.iter().zip(path.split('/').skip(1)).all(|(segment, given)| match segment {
+        let Some(path) = path.strip_prefix('/') else { return false };
+        self.segments.iter().zip(path.split('/')).all(|(segment, given)| match segment {
             Segment::Literal { written, .. } => written == given,
             _ => !given.is_empty() || matches!(segment, Segment::Rest),
         })

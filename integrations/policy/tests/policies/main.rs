@@ -1,0 +1,15 @@
+//! Policies as an application sees them, on a manual clock.
+
+mod allocation;
+mod blocks;
+mod environment;
+mod errors;
+mod keys;
+mod limits;
+mod observing;
+mod overrides;
+mod reference;
+mod reloading;
+mod responses;
+mod routes;
+mod support;
