@@ -120,3 +120,9 @@ where
         ResponseFuture::serving(self.inner.call(request), verdict)
     }
 }
+
+/// Lets one service of a tonic server have a layer of its own.
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService, C> tonic::server::NamedService for RateLimit<S, C> {
+    const NAME: &'static str = S::NAME;
+}

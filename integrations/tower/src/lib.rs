@@ -21,7 +21,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `axum` (default) | The peer, matched route and whole path from axum's extensions |
-//! | `tonic` | The peer from tonic's server |
+//! | `tonic` | The peer from tonic's server, and a layer around a single tonic service |
 //! | `retry` (default) | `RetryRateLimited`, on tokio's timer |
 
 #![forbid(unsafe_code)]

@@ -5,18 +5,17 @@
 //!     --config integrations/tower/examples/policies/saas.toml --listen 127.0.0.1:8080
 //! ```
 
+mod app;
+
 use std::error::Error;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
-use axum::{Extension, Router, middleware};
 use clap::Parser;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use ratecore_tower::{Identity, Policies, RateLimitLayer, Status};
+use ratecore_tower::Policies;
 use tokio::net::TcpListener;
 
 const DEMO_ONLY: &str = "For the demo only, identity is whatever the X-Demo-* headers say: X-Demo-Tenant, \
@@ -62,20 +61,7 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    let layer = RateLimitLayer::new(policies.clone());
-    let mut app = Router::new().fallback(answer).layer(layer.clone());
-    for attachment in &args.attach {
-        let is_prefix = |prefix: &str| {
-            prefix.len() > 1 && prefix.starts_with('/') && !prefix.contains(['{', '*', ':'])
-        };
-        let parts = attachment.split_once('=').filter(|(prefix, _)| is_prefix(prefix));
-        let (prefix, policy) =
-            parts.ok_or_else(|| format!("--attach {attachment:?} is not like /internal=POLICY"))?;
-        app = app
-            .nest_service(prefix, Router::new().fallback(answer).layer(layer.for_policy(policy)?));
-    }
-    let app = app
-        .layer(middleware::map_request(identify))
+    let app = app::build(policies.clone(), &args.attach)?
         .route("/metrics", get(async move || metrics.render()));
 
     #[cfg(unix)]
@@ -85,31 +71,6 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
         .map_err(|cause| format!("{}: {cause}", args.listen))?;
     println!("\n{DEMO_ONLY}\n\nlistening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?)
-}
-
-async fn identify(mut request: Request) -> Request {
-    let mut identity = Identity::default();
-    for (name, value) in request.headers() {
-        if let Some(attribute) = name.as_str().strip_prefix("x-demo-") {
-            identity =
-                identity.with(attribute.to_owned(), String::from_utf8_lossy(value.as_bytes()));
-        }
-    }
-    request.extensions_mut().insert(identity);
-    request
-}
-
-async fn answer(
-    status: Option<Extension<Status>>,
-    headers: HeaderMap,
-) -> (StatusCode, &'static str) {
-    let asked =
-        headers.get("x-demo-status").and_then(|code| StatusCode::from_bytes(code.as_bytes()).ok());
-    let needs_challenge = status.is_some_and(|status| status.needs_challenge);
-    (
-        asked.unwrap_or(StatusCode::OK),
-        if needs_challenge { "ok, after a CAPTCHA\n" } else { "ok\n" },
-    )
 }
 
 #[cfg(unix)]

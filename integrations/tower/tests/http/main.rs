@@ -1,0 +1,13 @@
+//! The layer end to end: real loopback sockets, and a clock that only the tests move.
+
+#[path = "../../examples/server/app.rs"]
+mod app;
+mod frameworks;
+mod grpc;
+mod harness;
+mod keys;
+mod logs;
+mod retry;
+mod saas;
+mod tenant_api;
+mod throttle;
