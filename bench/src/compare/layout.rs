@@ -49,6 +49,8 @@ row's ratio.
 only ratecore checks that it trusts. No logger or metrics recorder is installed.
 - Both layers have their headers on. ratecore writes three when it admits and five when it denies, \
 and tower_governor two and four. Only ratecore leaves its decision in the request's extensions.
+- tower_governor makes a new clock for each denial. That runs CPUID, which takes microseconds in a \
+virtual machine, so expect a smaller lead on bare metal.
 - `default` names no algorithm, so ratecore keeps a log of 1,000 an hour. tower_governor has only GCRA.
 - `routes` is a policy's decision with no layer, on requests spread over 1,000 routes, or over 10 \
 for the baseline. Three routes in five have a parameter.";

@@ -69,7 +69,7 @@ pub(crate) fn server(
             let mut config: Config = policy::per_address(quota, algorithm).parse()?;
             config.fallback = Some(policy::NAME.into());
             if source == Source::ForwardedFor {
-                config.client_ip.trusted_proxies = vec![PROXY.to_string().parse()?];
+                config.client_ip.trusted_proxies = vec![PROXY.into()];
             }
             let layer = RateLimitLayer::new(Policies::new(&config)?);
             Ok(Box::new(Server(layer.layer(empty_service()))))

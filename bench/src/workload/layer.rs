@@ -32,7 +32,7 @@ impl LayerWorkload {
         let burst = match (self.outcome, self.algorithm) {
             // A layer spends one permit at a time, so a deep burst would take long to drain.
             (Outcome::Denied, _) => 10,
-            // The most for which the default is a log. It lasts for some fifty rounds.
+            // The most for which the default is a log. It lasts for some ninety rounds.
             (_, Algorithm::Default) => 1_000,
             (_, Algorithm::Gcra) => Quota::SLOW.burst,
         };
@@ -62,7 +62,7 @@ impl Workload for LayerWorkload {
     }
 
     fn calls_per_round(&self) -> usize {
-        200_000
+        100_000
     }
 
     fn contenders(&self) -> Vec<Contender> {
