@@ -106,13 +106,11 @@ impl Place<'_> {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> Error {
-        let setting = self.path.join(".");
+        let error = Error::new(self.path.join("."), cause);
         match self.source.offset_of(&self.path) {
-            Some(offset) => Error::new(
-                self.source.line_at(offset),
-                format!("{}: {cause}", setting.escape_debug()),
-            ),
-            None => Error::new(setting.escape_debug(), cause),
+            Some(offset) => Error::new(self.source.line_at(offset), error),
+            None if self.source.name.is_empty() => error,
+            None => Error::new(&self.source.name, error),
         }
     }
 }

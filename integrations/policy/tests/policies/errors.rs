@@ -57,7 +57,6 @@ fn a_name_must_exist() {
     assert_mentions(error(&file.replace("'ip'", "'path:id'")), &["line 2:", "{id}"]);
     let wrong_key = file + "[[override]]\nlimit = 'api'\nkey.user = 'a'\nrate = 'blocked'";
     assert_mentions(error(&wrong_key), &["line 5:", "user", "choose from ip"]);
-    assert_mentions(error(""), &["no policy"]);
 }
 
 #[test]
@@ -83,6 +82,8 @@ fn the_file_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("limits.toml");
     assert_mentions(Policies::load(&path).unwrap_err(), &["limits.toml"]);
+    std::fs::write(&path, "").unwrap();
+    assert_mentions(Policies::load(&path).unwrap_err(), &["limits.toml", "no policy"]);
     // As Notepad saves it.
     let text = format!("\u{feff}{}", api("rate = '1/s'\nkey = 'usr'").replace('\n', "\r\n"));
     std::fs::write(&path, text).unwrap();

@@ -7,7 +7,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
 
-use crate::support::{App, Call, assert_mentions, call};
+use crate::support::{App, Call, api, assert_mentions, call};
 
 const FILE: &str = "
 fallback = 'shut'
@@ -91,4 +91,17 @@ fn outcomes_are_counted_by_policy_across_a_reload() {
         ],
     );
     assert!(!text.contains("s3cret") && !text.contains("192.0.2.1"));
+}
+
+#[test]
+fn a_budget_that_is_too_small_shows_in_the_metrics() {
+    let app = App::new(&api("rate = '1/min'\nkey = 'user'\nmemory = '1MiB'"));
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let overflows = |user: u32| {
+        let verdict = app.check(&call("/").with("user", &user.to_string()));
+        verdict.status().unwrap().decision.is_overflow()
+    };
+    assert!(metrics::with_local_recorder(&recorder, || (0..100_000).any(overflows)));
+    let expected = r#"ratecore_overflow_decisions_total{policy="api"} 1"#;
+    assert_mentions(recorder.handle().render(), &[expected]);
 }
