@@ -28,6 +28,7 @@
 
 mod body;
 mod layer;
+mod number;
 mod request;
 mod response;
 #[cfg(feature = "retry")]

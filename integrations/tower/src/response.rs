@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use ratecore_policy::ratecore::{Clock, SystemClock};
 use ratecore_policy::{Header, Rejection, Verdict};
 
-use crate::ResponseBody;
+use crate::{ResponseBody, number};
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const RESOURCE_EXHAUSTED: &str = "8";
@@ -95,7 +95,7 @@ pub(crate) fn add_headers<C>(headers: &mut HeaderMap, verdict: &Verdict<C>) {
             Header::Reset => const { HeaderName::from_static(Header::Reset.name()) },
             Header::RetryAfter => RETRY_AFTER,
         };
-        headers.insert(name, value.into());
+        headers.insert(name, number::header_value(value));
     }
 }
 
