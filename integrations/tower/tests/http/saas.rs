@@ -1,4 +1,4 @@
-//! The multi-tenant SaaS, from its shipped file.
+//! The multi-tenant service, from its shipped file.
 
 use metrics_exporter_prometheus::PrometheusBuilder;
 use ratecore_tower::policy::config::Override;
