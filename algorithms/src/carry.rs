@@ -48,7 +48,7 @@ impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
     /// The word under `to` of a key that has used as much at `now`, or all of `to`'s limit if that
     /// is less. `history` must be empty, and receives the key's new history.
     ///
-    /// Between windows, permits keep their age. To or from a bucket, they count as spent at `now`.
+    /// Between sliding windows and logs, permits keep their age. Otherwise they count as spent now.
     pub fn carry(
         &self,
         to: &impl Algorithm,

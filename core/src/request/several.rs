@@ -17,7 +17,8 @@ use crate::{Decision, Nanos};
 /// Charges all of `requests`, or leaves none of them charged.
 ///
 /// They may be for different limiters, keys and algorithms. On the system clock they share one
-/// reading.
+/// reading. To charge one key of one limiter twice, add the costs: as two requests they are still
+/// charged together or not at all, but a denial's wait may be too short.
 ///
 /// ```
 /// use ratecore::{FixedWindow, Gcra, Limiter, UnkeyedLimiter, check_all};
