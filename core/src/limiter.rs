@@ -53,7 +53,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
 }
 
 impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
-    /// A limiter on any [`Clock`], or on [`CallerTime`], with the default [`Options`].
+    /// A limiter on any [`Clock`], or on [`CallerTime`](crate::CallerTime), with the default [`Options`].
     #[cfg(feature = "std")]
     pub fn with_clock(algorithm: A, clock: C) -> Self {
         Self::with_options(algorithm, clock, Options::new())
