@@ -14,8 +14,8 @@ use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step, Ticket};
 pub struct Bucket {
     pub(crate) grid: Grid,
     pub(crate) limit: u64,
-    per_permit: u64,
-    per_mark: u64,
+    pub(crate) per_permit: u64,
+    pub(crate) per_mark: u64,
     /// `limit` in units.
     capacity: u64,
 }
@@ -39,7 +39,7 @@ impl Bucket {
         Self::new(rate, burst, spacing, 1, rate.count().min(burst).max(1))
     }
 
-    fn new(
+    pub(crate) fn new(
         rate: Rate,
         burst: u64,
         spacing: Spacing,

@@ -81,6 +81,7 @@ pub struct Decision {
     retry_at: u64,
     denial: Option<Denial>,
     overflow: bool,
+    fallback: bool,
 }
 
 impl Decision {
@@ -129,6 +130,12 @@ impl Decision {
         self.overflow
     }
 
+    /// Whether a shared store, such as Redis, did not answer, so this process decided alone.
+    #[inline]
+    pub fn is_fallback(&self) -> bool {
+        self.fallback
+    }
+
     #[inline]
     fn until(&self, units: u64) -> Duration {
         let Reading { meter, place, .. } = self.reading;
@@ -160,6 +167,7 @@ impl Decision {
             None => Self::never(reading),
         }
         .with_overflow(self.overflow)
+        .with_fallback(self.fallback)
     }
 
     /// Sets what [`is_overflow`](Self::is_overflow) reports.
@@ -168,19 +176,25 @@ impl Decision {
         Self { overflow, ..self }
     }
 
+    /// Sets what [`is_fallback`](Self::is_fallback) reports.
+    #[inline]
+    pub fn with_fallback(self, fallback: bool) -> Self {
+        Self { fallback, ..self }
+    }
+
     #[inline(always)]
     pub(crate) fn allowed(reading: Reading) -> Self {
-        Self { reading, retry_at: 0, denial: None, overflow: false }
+        Self { reading, retry_at: 0, denial: None, overflow: false, fallback: false }
     }
 
     #[inline(always)]
     pub(crate) fn later(reading: Reading, retry_at: u64) -> Self {
-        Self { reading, retry_at, denial: Some(Denial::Later), overflow: false }
+        Self { reading, retry_at, denial: Some(Denial::Later), overflow: false, fallback: false }
     }
 
     #[inline(always)]
     pub(crate) fn never(reading: Reading) -> Self {
-        Self { reading, retry_at: 0, denial: Some(Denial::Never), overflow: false }
+        Self { reading, retry_at: 0, denial: Some(Denial::Never), overflow: false, fallback: false }
     }
 }
 
@@ -192,7 +206,8 @@ fn nanos(duration: Duration) -> Nanos {
 impl PartialEq for Decision {
     fn eq(&self, other: &Self) -> bool {
         let figures = |d: &Self| (d.limit(), d.remaining(), d.retry_after(), d.reset_after());
-        (self.denial, self.overflow) == (other.denial, other.overflow)
+        (self.denial, self.overflow, self.fallback)
+            == (other.denial, other.overflow, other.fallback)
             && figures(self) == figures(other)
     }
 }
@@ -208,6 +223,7 @@ impl fmt::Debug for Decision {
             .field("retry_after", &self.retry_after())
             .field("reset_after", &self.reset_after())
             .field("overflow", &self.overflow)
+            .field("fallback", &self.fallback)
             .finish()
     }
 }

@@ -55,7 +55,7 @@ pub(crate) struct Grid {
     whole: u64,
     fraction: [u64; 2],
     /// How far into its period the grid was at the limiter's start.
-    offset: Nanos,
+    pub(crate) offset: Nanos,
     /// Time stands still from here, so that marks never wrap.
     horizon: Nanos,
     /// Before this, an instant is its own place and mark. Zero unless marks are nanoseconds.

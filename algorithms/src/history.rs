@@ -63,6 +63,19 @@ impl<S: Storage> History<S> {
         (self.len, self.blurred) = (0, false);
     }
 
+    /// Each lot's expiry and permits, oldest first, for a store that writes histories out.
+    pub fn lots(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
+        let permits = |index| self.permits_in(index + 1) - self.permits_in(index);
+        (0..self.len()).map(move |index| (self.lot(index).expiry, permits(index)))
+    }
+
+    /// The history whose [`lots`](Self::lots) these were, blurred if `storage` is too small.
+    pub fn from_lots(storage: S, lots: impl IntoIterator<Item = (u64, u64)>) -> Self {
+        let mut history = Self::new(storage);
+        lots.into_iter().for_each(|(expiry, permits)| history.add(expiry, permits));
+        history
+    }
+
     /// The same history in other storage, blurred if that is too small.
     pub fn copy_to<T: Storage>(&self, storage: T) -> History<T> {
         let mut copy =

@@ -22,7 +22,7 @@ pub struct Ledger {
     pub(crate) grid: Grid,
     pub(crate) limit: u64,
     /// The marks for which a permit counts.
-    span: u64,
+    pub(crate) span: u64,
     count_bits: u32,
     /// The bits of the whole summary.
     shift: u32,

@@ -30,6 +30,7 @@ mod grid;
 mod history;
 mod ledger;
 mod packed;
+mod parameters;
 mod quotas;
 mod rate;
 mod words;

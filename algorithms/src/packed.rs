@@ -17,7 +17,7 @@ pub struct Packed {
     pub(crate) grid: Grid,
     pub(crate) limit: u64,
     /// The segments for which a permit counts.
-    span: u64,
+    pub(crate) span: u64,
     counter_bits: u32,
     /// The bits of all counters together.
     shift: u32,

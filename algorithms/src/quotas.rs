@@ -270,7 +270,7 @@ impl AnyAlgorithm {
         }
     }
 
-    fn of(engine: Engine<'_>) -> Self {
+    pub(crate) fn of(engine: Engine<'_>) -> Self {
         Self(match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => Any::Bucket(*bucket),
             Engine::Packed(packed) => Any::Packed(*packed),

@@ -1,6 +1,6 @@
 //! What a store can learn from a key's word alone.
 
-use ratecore_algorithms::{Algorithm, FRESH, Gcra, MAX_WORD, SlidingLog, SlidingWindow};
+use ratecore_algorithms::{Algorithm, AnyAlgorithm, FRESH, Gcra, MAX_WORD, SlidingLog, SlidingWindow};
 
 use crate::key::Key;
 use crate::samples::samples;
@@ -75,4 +75,30 @@ fn a_wide_window_needs_its_history_only_for_what_its_summary_lacks() {
         assert_eq!(key.step(now, cost).is_some(), is_word_enough, "{why}");
         let _ = key.check(now, cost);
     }
+}
+
+#[test]
+fn a_quota_comes_back_from_its_parameters() {
+    for (quota, algorithm) in samples() {
+        let parameters = algorithm.to_parameters();
+        assert_eq!(AnyAlgorithm::from_parameters(parameters), Some(algorithm), "{quota:?}");
+    }
+}
+
+#[test]
+fn any_parameters_make_the_quota_that_they_describe_or_none() {
+    let extremes = [0, 1, 3, 64, SECOND, u64::MAX];
+    let mut quotas = 0;
+    for combination in 0..extremes.len().pow(5) {
+        let pick = |place| extremes[combination / extremes.len().pow(place) % extremes.len()];
+        for kind in 0..5 {
+            let [marks, period, offset, limit, scale] = [0, 1, 2, 3, 4].map(pick);
+            let parameters = [kind, marks, period, offset, limit, scale];
+            if let Some(quota) = AnyAlgorithm::from_parameters(parameters) {
+                assert_eq!(quota.limit(), limit, "{parameters:?}");
+                quotas += 1;
+            }
+        }
+    }
+    assert!(quotas > 1_000, "{quotas}");
 }

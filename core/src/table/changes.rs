@@ -28,6 +28,17 @@ pub enum Override<A> {
     Blocked,
 }
 
+impl<A> Override<A> {
+    /// The same treatment with its quota converted, as into an [`AnyAlgorithm`].
+    pub fn map<B>(self, convert: impl FnOnce(A) -> B) -> Override<B> {
+        match self {
+            Self::Quota(quota) => Override::Quota(convert(quota)),
+            Self::Unlimited => Override::Unlimited,
+            Self::Blocked => Override::Blocked,
+        }
+    }
+}
+
 /// Why a quota or an override could not be set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

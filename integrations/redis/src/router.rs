@@ -1,0 +1,187 @@
+//! Which server has a key. A standalone server is a cluster whose one node has every slot.
+//!
+//! The `redis` crate's cluster client will not do here. It sends a command again when the reply is
+//! lost, which could apply a refund twice, and it does not say which node's clock or failure a
+//! reply stands for.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use redis::{ConnectionInfo, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::Error;
+use crate::node::Node;
+use crate::script::{Refusal, Reply, Swap};
+use crate::settings::Settings;
+use crate::timeline::Lead;
+
+const SLOTS: u16 = 16_384;
+const MAX_ATTEMPTS: usize = 4;
+/// Between surveys while something is wrong, and while nothing is.
+const RETRY_INTERVAL: Duration = Duration::from_millis(200);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(crate) struct Router {
+    settings: Settings,
+    /// The servers that the settings name come first.
+    nodes: RefCell<Vec<Rc<Node>>>,
+    /// The primaries, by the last slot of each of their ranges.
+    owners: RefCell<BTreeMap<u16, Rc<Node>>>,
+    is_standalone: Cell<bool>,
+    trouble: Notify,
+}
+
+impl Router {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let router = Self {
+            settings,
+            nodes: RefCell::default(),
+            owners: RefCell::default(),
+            is_standalone: Cell::new(false),
+            trouble: Notify::new(),
+        };
+        for info in &router.settings.servers {
+            let node = router.add(info.clone());
+            router.owners.borrow_mut().entry(SLOTS).or_insert(node);
+        }
+        router
+    }
+
+    pub(crate) fn owner(&self, key: &str) -> Rc<Node> {
+        // Names have no braces, so the whole key is hashed.
+        let slot = crc16::State::<crc16::XMODEM>::calculate(key.as_bytes()) % SLOTS;
+        let owners = self.owners.borrow();
+        let found = owners.range(slot..).next();
+        Rc::clone(found.map_or_else(|| &owners[&SLOTS], |(_, node)| node))
+    }
+
+    /// Runs the script at most once: it is sent again only to follow a reply that says it was not run.
+    pub(crate) async fn swap(
+        &self,
+        mut node: Rc<Node>,
+        swap: &Swap<'_>,
+    ) -> Result<(Option<Refusal>, Lead), Error> {
+        let (mut with_source, mut is_asking, mut attempts) = (false, false, 1);
+        loop {
+            let (sent, command) = (self.settings.timeline.now(), swap.command(with_source));
+            let reply: RedisResult<Reply> = match is_asking {
+                true => node.query_asking(command).await,
+                false => node.query(&command).await,
+            };
+            let cause = match reply {
+                Ok(Reply { unix_micros, refusal }) => {
+                    node.observe(sent, unix_micros);
+                    return Ok((refusal, node.lead()));
+                }
+                Err(cause) => cause,
+            };
+            self.trouble.notify_one();
+            let redirect = cause.redirect_node().and_then(|(address, _)| address.rsplit_once(':'));
+            match redirect.and_then(|(host, port)| Some((host, port.parse().ok()?))) {
+                _ if attempts == MAX_ATTEMPTS => return Err(node.error(&cause)),
+                Some((host, port)) => {
+                    is_asking = cause.kind() == ServerErrorKind::Ask.into();
+                    with_source = is_asking;
+                    self.is_standalone.set(false);
+                    node = self.follow(node.neighbour(host, port)).await?;
+                }
+                None if cause.kind() == ServerErrorKind::NoScript.into() => with_source = true,
+                None => return Err(node.error(&cause)),
+            }
+            attempts += 1;
+        }
+    }
+
+    async fn follow(&self, info: ConnectionInfo) -> Result<Rc<Node>, Error> {
+        if let Some(known) = self.find(&info) {
+            return Ok(known);
+        }
+        let node = self.add(info);
+        node.connect().await.map(|()| node)
+    }
+
+    /// Reconnects, and follows changes to a cluster, for as long as it is polled.
+    pub(crate) async fn maintain(&self) {
+        loop {
+            if self.owners.borrow().range(..SLOTS).all(|(_, node)| node.is_up())
+                && self.nodes.borrow().iter().any(|node| node.is_up())
+            {
+                let _ = timeout(PROBE_INTERVAL, self.trouble.notified()).await;
+            }
+            // Each node logs its own failure.
+            let _ = self.survey().await;
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// Connects to every node, and learns which has which slots. Fails if a server refuses.
+    pub(crate) async fn survey(&self) -> Result<(), Error> {
+        let mut known = self.nodes.borrow().clone();
+        let refresh = async |node: &Rc<Node>| {
+            let _ = node.probe().await;
+            node.connect().await
+        };
+        let outcomes = join_all(known.iter().map(refresh)).await;
+        // A node that is cut off from the others has an old map, so do not always ask the same one.
+        fastrand::shuffle(&mut known);
+        for node in known.iter().filter(|_| !self.is_standalone.get()) {
+            match node.query::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS")).await {
+                Ok(ranges) if self.adopt(node, &ranges).is_some() => break,
+                Err(cause) if is_not_offered(cause.kind()) => self.is_standalone.set(true),
+                _ => {}
+            }
+        }
+        let mut new = self.nodes.borrow().clone();
+        new.retain(|node| !known.iter().any(|old| Rc::ptr_eq(old, node)));
+        join_all(new.iter().map(|node| node.connect())).await;
+        let is_refusal = |outcome: &_| matches!(outcome, Err(Error::Refused(_)));
+        outcomes.into_iter().find(is_refusal).unwrap_or(Ok(()))
+    }
+
+    /// Takes on the map in `source`'s reply to `CLUSTER SLOTS`, unless it is empty or malformed.
+    fn adopt(&self, source: &Node, ranges: &[Vec<Value>]) -> Option<()> {
+        let mut listed = self.nodes.borrow()[..self.settings.servers.len()].to_vec();
+        let mut owners = BTreeMap::from([(SLOTS, Rc::clone(listed.first()?))]);
+        for range in ranges {
+            let [_first, last, members @ ..] = range.as_slice() else { return None };
+            for member in members {
+                let [host, port, ..] = member.as_sequence()? else { return None };
+                let host = read::<Option<String>>(host)?.unwrap_or_default();
+                let info = source.neighbour(&host, read(port)?);
+                let node = self.find(&info).unwrap_or_else(|| self.add(info));
+                // The primary is listed first. Its replicas can be asked for the map when it is gone.
+                owners.entry(read(last)?).or_insert_with(|| Rc::clone(&node));
+                if !listed.iter().any(|other| Rc::ptr_eq(other, &node)) {
+                    listed.push(node);
+                }
+            }
+        }
+        (!ranges.is_empty()).then(|| {
+            (*self.nodes.borrow_mut(), *self.owners.borrow_mut()) = (listed, owners);
+        })
+    }
+
+    fn find(&self, info: &ConnectionInfo) -> Option<Rc<Node>> {
+        self.nodes.borrow().iter().find(|node| node.info.addr() == info.addr()).cloned()
+    }
+
+    fn add(&self, info: ConnectionInfo) -> Rc<Node> {
+        let node = Rc::new(Node::new(info, self.settings.timeout, self.settings.timeline.clone()));
+        self.nodes.borrow_mut().push(Rc::clone(&node));
+        node
+    }
+}
+
+fn read<T: FromRedisValue>(value: &Value) -> Option<T> {
+    T::from_redis_value_ref(value).ok()
+}
+
+/// Whether a server has no such command, or none for this user.
+fn is_not_offered(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::Server(ServerErrorKind::ResponseError | ServerErrorKind::NoPerm))
+}

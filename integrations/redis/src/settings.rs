@@ -1,0 +1,143 @@
+//! A store's settings, and their checks.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ratecore::Clock;
+use redis::io::tcp::TcpSettings;
+use redis::{ConnectionInfo, IntoConnectionInfo};
+
+use crate::timeline::Timeline;
+use crate::{Error, Store};
+
+const URL_FORM: &str = "redis://[[user]:password@]host[:port][/database]";
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The settings of a [`Store`], from [`Store::builder`].
+#[derive(Clone)]
+#[must_use = "a builder does nothing until it is opened"]
+pub struct Builder {
+    urls: Vec<String>,
+    prefix: String,
+    timeout: Duration,
+    cache_budget: usize,
+    root_certificates: Option<Vec<u8>>,
+    timeline: Timeline,
+}
+
+/// What the store's thread needs to reach the servers.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) servers: Vec<ConnectionInfo>,
+    pub(crate) prefix: String,
+    pub(crate) timeout: Duration,
+    pub(crate) cache_budget: usize,
+    pub(crate) timeline: Timeline,
+}
+
+impl Builder {
+    pub(crate) fn new(url: &str) -> Self {
+        Self {
+            urls: vec![url.into()],
+            prefix: "ratecore".into(),
+            timeout: Duration::from_millis(100),
+            cache_budget: 64 << 20,
+            root_certificates: None,
+            timeline: Timeline::local(),
+        }
+    }
+
+    /// Names another node of the same cluster, in case the first is down at start-up.
+    pub fn other_node(mut self, url: &str) -> Self {
+        self.urls.push(url.into());
+        self
+    }
+
+    /// Sets what the name of every key starts with, `ratecore` by default.
+    pub fn prefix(self, prefix: &str) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// Sets the longest that a call waits for Redis, 100 ms by default. Allow for several round trips.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sets about how many bytes of recently seen state the instance keeps, 64 MiB by default. A
+    /// key that is in use but not among them costs one more round trip.
+    pub fn cache_budget(self, bytes: usize) -> Self {
+        Self { cache_budget: bytes, ..self }
+    }
+
+    /// Trusts these PEM certificates for TLS, instead of the system's.
+    pub fn root_certificates(self, pem: Vec<u8>) -> Self {
+        Self { root_certificates: Some(pem), ..self }
+    }
+
+    /// For tests: takes the time since [`EPOCH`](crate::EPOCH) from `clock` instead of from Redis.
+    /// Timeouts stay on real time.
+    pub fn clock(self, clock: impl Clock + Send + Sync + 'static) -> Self {
+        Self { timeline: Timeline::Injected(Arc::new(clock)), ..self }
+    }
+
+    /// Starts the store, and blocks for its first attempt to connect.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is wrong or the server refuses the credentials, but not if it is down.
+    pub fn open(self) -> Result<Store, Error> {
+        let Self { urls, prefix, timeout, cache_budget, root_certificates, timeline } = self;
+        if prefix.is_empty() || prefix.contains(['{', '}']) {
+            let cause =
+                "it cannot be empty, and braces would put every key on one node of a cluster";
+            return Err(Error::Setting(format!("{prefix:?} is no prefix: {cause}")));
+        }
+        if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout) {
+            return Err(Error::Setting(format!("a timeout is 1 ms to a minute, not {timeout:?}")));
+        }
+        let servers = urls.iter().map(|url| server(url.trim(), root_certificates.as_deref()));
+        let servers = servers.collect::<Result<_, _>>()?;
+        Store::start(Settings { servers, prefix, timeout, cache_budget, timeline })
+    }
+}
+
+/// Leaves out the URLs, which may have passwords.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("prefix", &self.prefix).finish_non_exhaustive()
+    }
+}
+
+fn server(url: &str, root_certificates: Option<&[u8]>) -> Result<ConnectionInfo, Error> {
+    let malformed = |cause| {
+        let hint = "with any of `/?#%` in the password percent-encoded";
+        Error::Setting(format!("{cause}; a URL is like {URL_FORM}, {hint}"))
+    };
+    let is_tls =
+        redis::parse_redis_url(url).is_some_and(|url| matches!(url.scheme(), "rediss" | "valkeys"));
+    if root_certificates.is_some() && !is_tls {
+        return Err(Error::Setting("root certificates need a rediss:// URL".into()));
+    }
+    if is_tls && cfg!(not(feature = "tls")) {
+        return Err(Error::Setting("a rediss:// URL needs ratecore-redis's `tls` feature".into()));
+    }
+    let info = url.into_connection_info().map_err(malformed)?;
+    #[cfg(feature = "tls")]
+    let info = if is_tls { secured(info, root_certificates)? } else { info };
+    Ok(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
+}
+
+#[cfg(feature = "tls")]
+fn secured(
+    info: ConnectionInfo,
+    root_certificates: Option<&[u8]>,
+) -> Result<ConnectionInfo, Error> {
+    // Without a default, rustls panics in a program that has two providers. One already set stays.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let root_cert = root_certificates.map(<[u8]>::to_vec);
+    let certificates = redis::TlsCertificates { client_tls: None, root_cert };
+    let client = redis::Client::build_with_tls(info, certificates)
+        .map_err(|cause| Error::Setting(format!("the root certificates: {cause}")))?;
+    Ok(client.get_connection_info().clone())
+}

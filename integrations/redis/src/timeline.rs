@@ -1,0 +1,72 @@
+//! The store's time: nanoseconds since [`EPOCH`] on a server's clock.
+//!
+//! An instance keeps a steady local time, and learns from each reply how far a server is from it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use ratecore::{Clock, Nanos};
+
+/// The Unix time from which every instance lays out its windows: the start of 2026, UTC.
+///
+/// Pass it to an algorithm's `with_offset` to lay them from the Unix epoch instead.
+pub const EPOCH: Duration = Duration::from_secs(1_767_225_600);
+
+#[derive(Clone)]
+pub(crate) enum Timeline {
+    /// The calendar is read once, so that local windows turn about when shared ones do.
+    Local { start: Instant, at_start: Nanos },
+    /// Stands for the servers' clocks too.
+    Injected(Arc<dyn Clock + Send + Sync>),
+}
+
+impl Timeline {
+    pub(crate) fn local() -> Self {
+        let unix_time = UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self::Local { start: Instant::now(), at_start: nanos(unix_time.saturating_sub(EPOCH)) }
+    }
+
+    pub(crate) fn now(&self) -> Nanos {
+        match self {
+            Self::Local { start, at_start } => at_start.saturating_add(nanos(start.elapsed())),
+            Self::Injected(clock) => clock.now(),
+        }
+    }
+
+    pub(crate) fn is_injected(&self) -> bool {
+        matches!(self, Self::Injected(_))
+    }
+
+    /// Improves `lead` with a server's time, which it read between `sent` and now.
+    ///
+    /// The result errs on the slow side, since the script refuses a time ahead of its own.
+    pub(crate) fn sample(&self, lead: Option<Lead>, sent: Nanos, unix_micros: u64) -> Lead {
+        if self.is_injected() {
+            return Lead::default();
+        }
+        let server = nanos(Duration::from_micros(unix_micros).saturating_sub(EPOCH));
+        let over = |local: Nanos| Lead(server.wrapping_sub(local) as i64);
+        let (least, most) = (over(self.now()), over(sent));
+        lead.filter(|lead| (least..=most).contains(lead)).unwrap_or(least)
+    }
+}
+
+/// The nanoseconds by which a server's clock is ahead of the local time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lead(i64);
+
+impl Lead {
+    /// The server's time at a local one. The end of time stays the end.
+    pub(crate) fn shift(self, local: Nanos) -> Nanos {
+        if local == Nanos::MAX { local } else { local.saturating_add_signed(self.0) }
+    }
+}
+
+pub(crate) fn nanos(duration: Duration) -> Nanos {
+    Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+/// When something that starts `now` ends.
+pub(crate) fn end_of(duration: Option<Duration>, now: Nanos) -> Nanos {
+    duration.map_or(Nanos::MAX, |duration| now.saturating_add(nanos(duration)))
+}
