@@ -168,7 +168,7 @@ fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
 /// Reduces one or more samples, in ascending order, to a figure.
 type Summary = fn(&[f64]) -> f64;
 
-fn median(sorted: &[f64]) -> f64 {
+pub(crate) fn median(sorted: &[f64]) -> f64 {
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 

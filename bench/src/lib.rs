@@ -9,6 +9,8 @@ pub mod fixture;
 pub mod flood;
 pub mod growth;
 pub mod picture;
+#[cfg(feature = "redis")]
+pub mod redis;
 pub mod replay;
 pub mod trace;
 pub mod workload;

@@ -14,6 +14,9 @@ enum Command {
     Flood(flood::Args),
     /// Draw the same traffic through each algorithm, and print it as SVG.
     Picture,
+    /// Measure limits shared through Redis beside a Lua script, on servers that it starts.
+    #[cfg(feature = "redis")]
+    Redis(ratecore_bench::redis::Args),
     /// Run a trace through a keyed limiter, on the trace's own time.
     Replay(replay::Args),
 }
@@ -23,6 +26,8 @@ fn main() -> ExitCode {
         Command::Compare(args) => compare::run(&args),
         Command::Flood(args) => flood::run(&args),
         Command::Picture => picture::run(),
+        #[cfg(feature = "redis")]
+        Command::Redis(args) => ratecore_bench::redis::run(&args),
         Command::Replay(args) => replay::run(&args),
     };
     match outcome {

@@ -6,3 +6,4 @@ mod errors;
 mod forms;
 mod output;
 mod recorded;
+mod redis;

@@ -1,0 +1,62 @@
+//! One instance of either side, behind the one question that callers ask.
+
+use anyhow::{Result, ensure};
+use ratecore::{AnyAlgorithm, FixedWindow, Gcra, Rate, SlidingLog};
+use ratecore_redis::{Store, check_all};
+
+use super::TIMEOUT;
+use super::backend::Backend;
+use super::baseline::Baseline;
+use super::row::{Limits, Quota};
+
+type Limiter = ratecore_redis::Limiter<String, AnyAlgorithm>;
+
+/// Clones belong to the same instance, and share its connections.
+#[derive(Clone)]
+pub(super) enum Client {
+    Baseline(Box<Baseline>),
+    One(Limiter),
+    Three { pace: Limiter, daily: Limiter, overall: Limiter },
+}
+
+impl Client {
+    pub(super) async fn baseline(backend: &Backend, quota: Quota) -> Result<Self> {
+        Ok(Self::Baseline(Box::new(Baseline::connect(backend, quota).await?)))
+    }
+
+    pub(super) fn ratecore(backend: &Backend, limits: Limits) -> Result<Self> {
+        let store = Store::builder(&backend.url()).timeout(TIMEOUT).open()?;
+        let limiter = |name, algorithm: AnyAlgorithm| store.limiter(name, algorithm);
+        Ok(match limits {
+            Limits::Gcra(quota) => Self::One(limiter("pace", gcra(quota)?)),
+            // 120 a minute would start to deny partway through a run.
+            Limits::Log => {
+                Self::One(limiter("log", SlidingLog::new(Rate::per_hour(1_000))?.into()))
+            }
+            Limits::Three => Self::Three {
+                pace: limiter("pace", gcra(Quota::AMPLE)?),
+                daily: limiter("daily", FixedWindow::new(Rate::per_day(100_000))?.into()),
+                overall: limiter("overall", gcra(Quota::AMPLE)?),
+            },
+        })
+    }
+
+    /// Checks `key`, and says if it was admitted. A fallback is an error.
+    pub(super) async fn admits(&mut self, key: &str) -> Result<bool> {
+        let decision = match self {
+            Self::Baseline(baseline) => return Ok(baseline.check(key).await?.0),
+            Self::One(limiter) => limiter.check(key).await,
+            Self::Three { pace, daily, overall } => {
+                let requests =
+                    [pace.request(key, 1), daily.request(key, 1), overall.request("all", 1)];
+                check_all(requests.into()).await.decision
+            }
+        };
+        ensure!(!decision.is_fallback(), "{key} was decided without Redis");
+        Ok(decision.is_allowed())
+    }
+}
+
+fn gcra(Quota { interval, burst }: Quota) -> Result<AnyAlgorithm> {
+    Ok(Gcra::new(Rate::new(1, interval)?, burst)?.into())
+}
