@@ -72,6 +72,6 @@ fn a_decision_prints_its_figures_rather_than_its_units() {
     assert_eq!(
         format!("{:?}", allowed().denied(Some(RETRY))),
         "Decision { denial: Some(Later), limit: 10, remaining: 3, retry_after: Some(6s), \
-         reset_after: 60s, overflow: false }"
+         reset_after: 60s, overflow: false, fallback: false }"
     );
 }

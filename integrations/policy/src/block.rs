@@ -8,23 +8,23 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Clock, Decision, Gcra, Limiter, NoRoom, Rate, SlidingLog};
+use ratecore::{Clock, Decision, Gcra, NoRoom, Rate, SlidingLog};
 
 use crate::Error;
-use crate::config::{self, Place};
-use crate::limit::{DEFAULT_MEMORY, options, same_memory};
+use crate::config::{self, OnOutage, Place};
+use crate::usage::{Backend, DEFAULT_MEMORY, Usage, options, same_memory};
 
 pub(crate) struct Blocks<C> {
     pub(crate) settings: config::Block,
     strikes: SlidingLog,
     /// One permit, which takes the length of a block to come back.
     term: Gcra,
-    store: Arc<Store<C>>,
+    ledger: Arc<Ledger<C>>,
 }
 
-struct Store<C> {
-    strikes: Limiter<IpAddr, SlidingLog, C>,
-    terms: Limiter<IpAddr, Gcra, C>,
+struct Ledger<C> {
+    strikes: Usage<IpAddr, SlidingLog, C>,
+    terms: Usage<IpAddr, Gcra, C>,
     memory: usize,
 }
 
@@ -32,7 +32,7 @@ impl<C: Clock + Clone> Blocks<C> {
     pub(crate) fn new(
         settings: &config::Block,
         previous: Option<&Self>,
-        clock: &C,
+        backend: &Backend<'_, C>,
         place: &Place<'_>,
     ) -> Result<Self, Error> {
         if settings.after.count() == 0 {
@@ -43,53 +43,99 @@ impl<C: Clock + Clone> Blocks<C> {
         let term = Rate::new(1, settings.duration).and_then(|rate| Gcra::new(rate, 1));
         let term = term.map_err(|cause| place.at("duration").error(cause))?;
         let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
-        let store = match previous {
+        let ledger = match previous {
             Some(previous) => {
-                same_memory(previous.store.memory, memory, place)?;
-                Arc::clone(&previous.store)
+                same_memory(previous.ledger.memory, memory, place)?;
+                Arc::clone(&previous.ledger)
             }
-            None => Arc::new(Store {
-                strikes: Limiter::with_options(strikes, clock.clone(), options(memory / 2, place)?),
-                terms: Limiter::with_options(term, clock.clone(), options(memory / 2, place)?),
+            None => Arc::new(Ledger {
+                strikes: backend.usage(
+                    "block/strikes",
+                    strikes,
+                    options(memory / 2, place)?,
+                    lenient,
+                ),
+                terms: backend.usage("block/terms", term, options(memory / 2, place)?, lenient),
                 memory,
             }),
         };
-        Ok(Self { settings: settings.clone(), strikes, term, store })
+        Ok(Self { settings: settings.clone(), strikes, term, ledger })
     }
 }
 
 impl<C: Clock> Blocks<C> {
     /// Puts these settings into effect on a store that had others.
     pub(crate) fn activate(&self) -> Result<(), NoRoom> {
-        self.store.strikes.set_quota(self.strikes)?;
-        self.store.terms.set_quota(self.term)
+        self.ledger.strikes.set_quota(self.strikes)?;
+        self.ledger.terms.set_quota(self.term)
     }
 
     /// The denial for an address that is blocked.
     #[inline]
     pub(crate) fn denial(&self, ip: IpAddr) -> Option<Decision> {
-        let term = self.store.terms.peek(&ip);
+        let term = self.ledger.terms.local.peek(&ip);
         let wait = term.retry_after().filter(|_| !term.is_overflow())?;
         Some(blocked_for(wait))
     }
 
     /// Counts a rejection, and returns the denial if that starts a block.
     pub(crate) fn strike(&self, ip: IpAddr) -> Option<Decision> {
-        let strike = self.store.strikes.check(&ip);
-        if strike.remaining() != 0 || strike.is_overflow() {
+        let Ledger { strikes, terms, .. } = &*self.ledger;
+        if !is_last(&strikes.local.check(&ip)) {
             return None;
         }
-        self.store.strikes.reset(&ip);
-        let _ = self.store.terms.check(&ip);
+        strikes.local.reset(&ip);
+        let _ = terms.local.check(&ip);
         self.denial(ip)
     }
 
-    pub(crate) fn lift(&self, ip: IpAddr) {
-        self.store.strikes.reset(&ip);
-        self.store.terms.reset(&ip);
+    pub(crate) fn lift(&self, ip: IpAddr) -> Result<(), Error> {
+        self.ledger.terms.reset(&ip).and(self.ledger.strikes.reset(&ip))
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn shared(&self, ip: IpAddr) -> Option<SharedBlocks> {
+        let Ledger { strikes, terms, .. } = &*self.ledger;
+        Some(SharedBlocks { strikes: strikes.shared.clone()?, terms: terms.shared.clone()?, ip })
     }
 }
 
-fn blocked_for(wait: Duration) -> Decision {
+/// One address's strikes and term, in Redis.
+#[cfg(feature = "redis")]
+pub(crate) struct SharedBlocks {
+    strikes: ratecore_redis::Limiter<IpAddr, SlidingLog>,
+    terms: ratecore_redis::Limiter<IpAddr, Gcra>,
+    ip: IpAddr,
+}
+
+#[cfg(feature = "redis")]
+impl SharedBlocks {
+    /// Denies while the address is blocked.
+    pub(crate) fn guard(&self) -> ratecore_redis::Request {
+        self.terms.request(&self.ip, 1).uncharged()
+    }
+
+    /// As [`Blocks::strike`], within the timeout of the request that began at `start`.
+    pub(crate) async fn strike(self, start: std::time::Instant) -> Option<Decision> {
+        let spend = |request: ratecore_redis::Request| request.timed_from(start).check_refundable();
+        if !is_last(&spend(self.strikes.request(&self.ip, 1)).await.0) {
+            return None;
+        }
+        drop(self.strikes.reset(&self.ip));
+        let (term, _) = spend(self.terms.request(&self.ip, 1)).await;
+        Some(blocked_for(term.reset_after()))
+    }
+}
+
+/// Nobody is blocked for rejections that an outage caused.
+fn lenient(on_outage: OnOutage) -> OnOutage {
+    if on_outage == OnOutage::DenyAll { OnOutage::AdmitAll } else { on_outage }
+}
+
+fn is_last(strike: &Decision) -> bool {
+    strike.remaining() == 0 && !strike.is_overflow()
+}
+
+pub(crate) fn blocked_for(wait: Duration) -> Decision {
     Decision::new(0, 0, wait).denied(Some(wait))
 }

@@ -1,20 +1,27 @@
 //! One request's way through the rules: who it is, which limits apply, and what they say.
 
+#[cfg(feature = "redis")]
+mod shared;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use ratecore::{Clock, Decision, check_all};
 
+#[cfg(feature = "redis")]
+pub(crate) use self::shared::Inquiry;
+use crate::Request;
 use crate::attribute::Facts;
+use crate::block::Blocks;
 use crate::compile::{MAX_LIMITS, Policy, Rules};
 use crate::config::{Headers, Reset};
 use crate::key::Caller;
 use crate::limit::Limit;
+use crate::observe::Offender;
 use crate::policies::Calendar;
 use crate::routes::Match;
-use crate::verdict::{Attempt, Outcome, Status, Verdict};
-use crate::{Request, observe};
+use crate::verdict::{Attempt, Outcome, Payment, Status, Verdict};
 
 /// A limit that applies, and the key that it counts this request by.
 struct Claim<'a, C> {
@@ -28,6 +35,40 @@ const MAX_CLAIMS: usize = 2 * MAX_LIMITS;
 
 type Claims<'a, C> = ArrayVec<Claim<'a, C>, MAX_CLAIMS>;
 
+/// What the limits and the blocks say together.
+struct Ruling {
+    decision: Decision,
+    outcome: Outcome,
+}
+
+impl Ruling {
+    #[inline]
+    fn new<C>(decision: Decision, policy: &Policy<C>) -> Self {
+        let outcome = match decision.is_allowed() {
+            true => Outcome::Admitted,
+            false if policy.dry_run => Outcome::DryRun,
+            false => Outcome::Rejected,
+        };
+        Self { decision, outcome }
+    }
+
+    fn blocked(decision: Decision) -> Self {
+        Self { decision, outcome: Outcome::Blocked }
+    }
+
+    fn is_strike(&self) -> bool {
+        self.outcome == Outcome::Rejected
+    }
+
+    /// Takes in the block that this rejection started, if any. The wait must outlast both.
+    fn escalate(&mut self, block: Option<Decision>) {
+        if let Some(block) = block {
+            let wait = self.decision.retry_after();
+            *self = Self::blocked(self.decision.denied(wait.and(wait.max(block.retry_after()))));
+        }
+    }
+}
+
 impl<C: Clock> Rules<C> {
     pub(crate) fn check(&self, request: &impl Request, calendar: &Calendar<C>) -> Verdict<C> {
         let address = self.client_address(request);
@@ -35,39 +76,43 @@ impl<C: Clock> Rules<C> {
         self.gather(request, address, &mut claims);
         let Some(first) = claims.first() else { return Verdict::unlimited() };
 
-        let is_dry_run = first.policy.dry_run;
-        let blocks = self.blocks.as_ref().filter(|_| !is_dry_run);
-        let ip = self.prefix.key(address);
+        let (blocks, ip) = (self.blocks_for(first.policy), self.prefix.key(address));
         let mut attempt = Attempt::default();
-        let (claim, mut decision, mut outcome) = match blocks.and_then(|blocks| blocks.denial(ip)) {
-            Some(denial) => (first, denial, Outcome::Blocked),
-            None => match charge(&claims, &mut attempt) {
-                (claim, decision) if decision.is_allowed() => (claim, decision, Outcome::Admitted),
-                (claim, decision) if is_dry_run => (claim, decision, Outcome::DryRun),
-                (claim, decision) => (claim, decision, Outcome::Rejected),
-            },
+        let (claim, mut ruling) = match blocks.and_then(|blocks| blocks.denial(ip)) {
+            Some(denial) => (first, Ruling::blocked(denial)),
+            None => {
+                let (claim, decision) = charge(&claims, &mut attempt);
+                (claim, Ruling::new(decision, first.policy))
+            }
         };
-        if outcome == Outcome::Rejected
-            && let Some(block) = blocks.and_then(|blocks| blocks.strike(ip))
-        {
-            // The caller must be told a wait that outlasts both.
-            let wait = decision.retry_after().max(block.retry_after());
-            (decision, outcome) =
-                (decision.denied(decision.retry_after().and(wait)), Outcome::Blocked);
+        if let Some(blocks) = blocks.filter(|_| ruling.is_strike()) {
+            ruling.escalate(blocks.strike(ip));
         }
+        let offender = || Offender::new(request, &self.routes, address);
+        self.conclude((claim.policy, claim.limit), ruling, attempt, calendar, offender)
+    }
 
-        let policy = claim.policy;
+    #[inline]
+    fn blocks_for(&self, policy: &Policy<C>) -> Option<&Blocks<C>> {
+        self.blocks.as_ref().filter(|_| !policy.dry_run)
+    }
+
+    /// Counts and logs the ruling of the binding limit.
+    #[inline]
+    fn conclude<'a>(
+        &self,
+        (policy, limit): (&Policy<C>, &Limit<C>),
+        Ruling { decision, outcome }: Ruling,
+        attempt: Attempt<C>,
+        calendar: &Calendar<C>,
+        offender: impl FnOnce() -> Offender<'a>,
+    ) -> Verdict<C> {
+        let is_dry_run = policy.dry_run;
         let needs_challenge = !is_dry_run && decision.remaining() < policy.challenge_below;
         let status = Status { policy: policy.name, outcome, decision, needs_challenge };
         policy.counters.count(&status);
         if outcome != Outcome::Admitted {
-            observe::log(
-                &status,
-                &claim.limit.name,
-                request,
-                || self.routes.loggable(request.path()),
-                address,
-            );
+            offender().log(&status, &limit.name);
         }
         let has_headers =
             status.is_rejection() || !is_dry_run && self.response.headers == Headers::Always;
@@ -142,8 +187,6 @@ impl<C: Clock> Rules<C> {
 }
 
 /// Charges all of `claims` or none, and returns the binding one. There must be at least one.
-///
-/// This is all that touches usage, and so the place for a store other than the process's memory.
 #[inline]
 fn charge<'c, 'a, C: Clock>(
     claims: &'c [Claim<'a, C>],
@@ -152,7 +195,7 @@ fn charge<'c, 'a, C: Clock>(
     if let [only] = claims
         && !only.limit.counts_failures
     {
-        return (only, only.limit.store.limiter.check(&only.caller));
+        return (only, only.limit.ledger.usage.local.check(&only.caller));
     }
     charge_together(claims, attempt)
 }
@@ -163,14 +206,16 @@ fn charge_together<'c, 'a, C: Clock>(
     attempt: &mut Attempt<C>,
 ) -> (&'c Claim<'a, C>, Decision) {
     let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
-    requests.extend(claims.iter().map(|claim| claim.limit.store.limiter.request(&claim.caller, 1)));
+    requests.extend(
+        claims.iter().map(|claim| claim.limit.ledger.usage.local.request(&claim.caller, 1)),
+    );
     let outcome = check_all(requests.as_mut_slice());
     for (claim, request) in
         claims.iter().zip(requests.drain(..)).filter(|(claim, _)| claim.limit.counts_failures)
     {
         if let Some(receipt) = request.receipt() {
             // Only a path with two readings can bring more receipts than fit. Those stay charged.
-            let _ = attempt.try_push((Arc::clone(&claim.limit.store), receipt));
+            let _ = attempt.try_push(Payment::Local(Arc::clone(&claim.limit.ledger), receipt));
         }
     }
     (&claims[outcome.binding.unwrap_or(0)], outcome.decision)

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrayvec::ArrayString;
 use ratecore::Clock;
@@ -13,7 +12,11 @@ use crate::config::{self, Body, Config, Place, full_name};
 use crate::error::unknown;
 use crate::limit::{Context, Limit};
 use crate::observe::Counters;
+use crate::policies::Calendar;
 use crate::routes::{self, Routes};
+#[cfg(feature = "redis")]
+use crate::store::Store;
+use crate::usage::Backend;
 use crate::{Error, PolicyName};
 
 pub(crate) const MAX_NAME: usize = 48;
@@ -42,6 +45,9 @@ pub(crate) struct Rules<C> {
     pub(crate) response: config::Response,
     /// As a JSON string, if rejections are problems.
     pub(crate) problem_type: Option<Arc<str>>,
+    pub(crate) store_settings: Option<config::Store>,
+    #[cfg(feature = "redis")]
+    pub(crate) store: Option<Store>,
 }
 
 impl<C> Rules<C> {
@@ -67,8 +73,7 @@ impl<C> Rules<C> {
 pub(crate) struct Compiler<'a, C> {
     pub(crate) config: &'a Config,
     pub(crate) previous: Option<&'a Rules<C>>,
-    pub(crate) clock: &'a C,
-    pub(crate) unix_time: Duration,
+    pub(crate) calendar: &'a Calendar<C>,
 }
 
 impl<C: Clock + Clone> Compiler<'_, C> {
@@ -77,19 +82,33 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         if config.policies.is_empty() {
             return Err(root.at("policy").error("there is no policy, so nothing would be limited"));
         }
+        if self.previous.is_some_and(|previous| previous.store_settings != config.store) {
+            return Err(root.at("store").error("the store cannot change without a restart"));
+        }
+        #[cfg(not(feature = "redis"))]
+        if config.store.is_some() {
+            let cause = "a store needs the `redis` feature of ratecore-tower or ratecore-policy";
+            return Err(root.at("store").error(cause));
+        }
+        #[cfg(feature = "redis")]
+        let store = self.store()?;
+        let backend = Backend {
+            clock: &self.calendar.clock,
+            #[cfg(feature = "redis")]
+            store: store.as_ref(),
+        };
         let mut routes = routes::Builder::default();
         for (at, text) in config.exempt.iter().enumerate() {
             routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
         }
         let mut policies = Vec::new();
         for (name, settings) in &config.policies {
-            let policy = self.policy(name, settings)?;
+            let policy = self.policy(name, settings, &backend)?;
             add_routes(&mut routes, &policy, policies.len(), &root.limit(name, None))?;
             policies.push(policy);
         }
         let previous_blocks = self.previous.and_then(|rules| rules.blocks.as_ref());
-        let blocks =
-            |settings| Blocks::new(settings, previous_blocks, self.clock, &root.at("block"));
+        let blocks = |settings| Blocks::new(settings, previous_blocks, &backend, &root.at("block"));
         let prefix = config.client_ip.ipv6_prefix.map(Ipv6Prefix::new).transpose();
         let mut rules = Rules {
             policies,
@@ -103,6 +122,9 @@ impl<C: Clock + Clone> Compiler<'_, C> {
             blocks: config.block.as_ref().map(blocks).transpose()?,
             response: config.response.clone(),
             problem_type: problem_type(&config.response, &root.at("response"))?,
+            store_settings: config.store.clone(),
+            #[cfg(feature = "redis")]
+            store,
         };
         if let Some(name) = &config.fallback {
             let found = rules.policy(name.trim());
@@ -112,7 +134,21 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         Ok(rules)
     }
 
-    fn policy(&self, name: &str, settings: &config::Policy) -> Result<Policy<C>, Error> {
+    #[cfg(feature = "redis")]
+    fn store(&self) -> Result<Option<Store>, Error> {
+        if let Some(previous) = self.previous {
+            return Ok(previous.store.clone());
+        }
+        let (place, injected) = (self.config.source.root().at("store"), self.calendar.injected());
+        self.config.store.as_ref().map(|it| Store::open(it, injected, &place)).transpose()
+    }
+
+    fn policy(
+        &self,
+        name: &str,
+        settings: &config::Policy,
+        backend: &Backend<'_, C>,
+    ) -> Result<Policy<C>, Error> {
         let root = self.config.source.root();
         let place = root.limit(name, None);
         let policy_name = PolicyName(checked_name(name, &place)?);
@@ -126,8 +162,8 @@ impl<C: Clock + Clone> Compiler<'_, C> {
                 previous: self.previous.and_then(|rules| rules.limit(&name)),
                 name,
                 place,
-                clock: self.clock,
-                unix_time: self.unix_time,
+                backend,
+                unix_time: self.calendar.unix_time(),
             };
             limits.push(Limit::new(limit, context)?);
         }

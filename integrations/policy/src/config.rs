@@ -18,6 +18,8 @@ mod source;
 mod values;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use ratecore::Rate;
@@ -28,7 +30,7 @@ pub(crate) use self::source::Place;
 pub use self::source::Source;
 pub(crate) use self::values::network;
 pub use self::values::{
-    AlgorithmName, Alignment, Body, Condition, Count, Headers, Reset, Treatment,
+    AlgorithmName, Alignment, Body, Condition, Count, Headers, OnOutage, Reset, Treatment,
 };
 
 /// Every policy of an application, and what they share.
@@ -48,6 +50,8 @@ pub struct Config {
     pub response: Response,
     /// Blocks repeat offenders.
     pub block: Option<Block>,
+    /// Shares usage between instances. Without one, each process counts for itself.
+    pub store: Option<Store>,
     /// The policies by name.
     #[serde(rename = "policy")]
     pub policies: BTreeMap<String, Policy>,
@@ -101,6 +105,34 @@ pub struct Block {
     /// The budget in bytes for rejections and blocks together, 128 MiB by default.
     #[serde(default, deserialize_with = "values::bytes")]
     pub memory: Option<usize>,
+}
+
+/// The Redis or Valkey that instances share. It needs the `redis` feature.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = r#"a table such as { url = "redis://host" }"#)]
+pub struct Store {
+    /// The server, or one or more nodes of a cluster. Required.
+    #[serde(deserialize_with = "values::list")]
+    pub url: Vec<String>,
+    /// What the name of every key starts with, `ratecore` by default.
+    pub prefix: Option<String>,
+    /// The longest that a request waits for Redis, 100 ms by default.
+    #[serde(deserialize_with = "values::some_duration")]
+    pub timeout: Option<Duration>,
+    /// What to do while Redis does not answer.
+    pub on_outage: OnOutage,
+    /// PEM certificates to trust for TLS, instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The budget in bytes for recently seen state, 64 MiB by default.
+    #[serde(deserialize_with = "values::bytes")]
+    pub memory: Option<usize>,
+}
+
+/// Leaves out the URL, which may have a password.
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("prefix", &self.prefix).finish_non_exhaustive()
+    }
 }
 
 /// Limits that are charged together, and the routes that they apply to.

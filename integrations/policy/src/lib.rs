@@ -28,6 +28,11 @@
 //! assert_eq!(body.as_deref(), Some(r#"{"error":"rate-limited","retryAfterSeconds":60}"#));
 //! # Ok::<(), ratecore_policy::Error>(())
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` | Usage shared between instances, in the Redis that `[store]` names |
+//! | `redis-tls` | The same, with `rediss://` URLs |
 
 #![forbid(unsafe_code)]
 
@@ -45,7 +50,10 @@ mod overrides;
 mod policies;
 mod request;
 mod routes;
+#[cfg(feature = "redis")]
+mod store;
 mod summary;
+mod usage;
 mod verdict;
 
 pub use ratecore;

@@ -1,27 +1,27 @@
 //! One limit, ready to use.
 
+use std::convert::identity;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ratecore::{
-    AnyAlgorithm, Clock, FixedWindow, Gcra, Limiter, Options, Rate, SlidingLog, SlidingWindow,
-    TokenBucket,
+    AnyAlgorithm, Clock, FixedWindow, Gcra, Rate, SlidingLog, SlidingWindow, TokenBucket,
 };
 
 use crate::attribute::{Attribute, Facts};
 use crate::condition::Test;
 use crate::config::{self, AlgorithmName, Alignment, Count, Place};
 use crate::key::{Caller, Chain};
+use crate::usage::{Backend, DEFAULT_MEMORY, Usage, options, same_memory};
 use crate::{Error, Request};
 
-pub(crate) const DEFAULT_MEMORY: usize = 128 << 20;
 /// A log is exact, but takes 16 bytes a request. Above this the default is a strict window.
 const MAX_DEFAULT_LOG: u64 = 1_000;
 const DEFAULT_SEGMENTS: u32 = 60;
 
-/// A limit's usage, which outlives a reload.
-pub(crate) struct Store<C> {
-    pub(crate) limiter: Limiter<Caller<'static>, AnyAlgorithm, C>,
+/// What outlives a reload.
+pub(crate) struct Ledger<C> {
+    pub(crate) usage: Usage<Caller<'static>, AnyAlgorithm, C>,
     memory: usize,
     /// The Unix time at which the limiter started.
     started: Duration,
@@ -38,7 +38,7 @@ pub(crate) struct Limit<C> {
     pub(crate) counts_failures: bool,
     /// The environment variable that the rate came from.
     pub(crate) variable: Option<String>,
-    pub(crate) store: Arc<Store<C>>,
+    pub(crate) ledger: Arc<Ledger<C>>,
 }
 
 /// Everything that decides a limit's arithmetic.
@@ -108,33 +108,24 @@ impl Quota {
     }
 }
 
-pub(crate) fn options(memory: usize, place: &Place<'_>) -> Result<Options, Error> {
-    Options::new().memory_budget(memory).map_err(|cause| place.at("memory").error(cause))
-}
-
-pub(crate) fn same_memory(old: usize, new: usize, place: &Place<'_>) -> Result<(), Error> {
-    let cause = "a memory budget cannot change without a restart, which forgets the usage";
-    if old == new { Ok(()) } else { Err(place.at("memory").error(cause)) }
-}
-
 /// What a limit is built from, besides its settings.
 pub(crate) struct Context<'a, C> {
     pub(crate) name: String,
     pub(crate) variable: Option<&'a String>,
     pub(crate) place: Place<'a>,
     pub(crate) previous: Option<&'a Limit<C>>,
-    pub(crate) clock: &'a C,
+    pub(crate) backend: &'a Backend<'a, C>,
     pub(crate) unix_time: Duration,
 }
 
 impl<C: Clock + Clone> Limit<C> {
     pub(crate) fn new(settings: &config::Limit, context: Context<'_, C>) -> Result<Self, Error> {
-        let Context { name, variable, place, previous, clock, unix_time } = context;
+        let Context { name, variable, place, previous, backend, unix_time } = context;
         let &config::Limit { rate, algorithm, burst, segments, align, .. } = settings;
         let rate =
             rate.ok_or_else(|| place.error(r#"a limit needs a rate, such as rate = "30/min""#))?;
         let quota = Quota { rate, algorithm, burst, segments, align };
-        let started = previous.map_or(unix_time, |previous| previous.store.started);
+        let started = previous.map_or(backend.start(unix_time), |previous| previous.ledger.started);
         let algorithm = quota.build(started).map_err(|cause| match variable {
             Some(variable) => place.error(format!("{cause} (the rate is from {variable})")),
             None => place.error(cause),
@@ -147,15 +138,14 @@ impl<C: Clock + Clone> Limit<C> {
                 .map_err(|cause| place.at(field).error(cause))
         };
         let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
-        let store = match previous {
+        let ledger = match previous {
             Some(previous) => {
-                same_memory(previous.store.memory, memory, &place)?;
-                Arc::clone(&previous.store)
+                same_memory(previous.ledger.memory, memory, &place)?;
+                Arc::clone(&previous.ledger)
             }
             None => {
-                let limiter =
-                    Limiter::with_options(algorithm, clock.clone(), options(memory, &place)?);
-                Arc::new(Store { limiter, memory, started })
+                let usage = backend.usage(&name, algorithm, options(memory, &place)?, identity);
+                Arc::new(Ledger { usage, memory, started })
             }
         };
         Ok(Self {
@@ -167,7 +157,7 @@ impl<C: Clock + Clone> Limit<C> {
             unless: test(&settings.unless, "unless")?,
             counts_failures: settings.count == Count::Failures,
             variable: variable.cloned(),
-            store,
+            ledger,
         })
     }
 }
@@ -203,6 +193,6 @@ impl<C> Limit<C> {
                 .max(1),
         };
         let burst = burst.or(self.quota.burst.map(scaled));
-        Quota { rate, burst, ..self.quota }.build(self.store.started)
+        Quota { rate, burst, ..self.quota }.build(self.ledger.started)
     }
 }

@@ -1,10 +1,12 @@
 //! Logs and metrics.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::OnceLock;
 
 use metrics::{Counter, counter, describe_counter};
 
+use crate::routes::Routes;
 use crate::{Outcome, Request, Status};
 
 const REQUESTS: &str = "ratecore_requests_total";
@@ -36,29 +38,42 @@ impl Counters {
     }
 }
 
-/// `path` is called only if the line is wanted.
-#[inline]
-pub(crate) fn log<'a>(
-    status: &Status,
-    limit: &str,
-    request: &impl Request,
-    path: impl FnOnce() -> &'a str,
+/// What the log says of a request that is over a limit.
+pub(crate) struct Offender<'a> {
+    /// The method, the path, the tenant, the user and the client.
+    texts: [Option<Cow<'a, str>>; 5],
     ip: IpAddr,
-) {
-    let known = |name| request.identity().and_then(|identity| identity.get(name)).map(shortened);
-    tracing::warn!(
-        target: "ratecore",
-        outcome = status.outcome.label(),
-        policy = status.policy.as_str(),
-        limit,
-        method = shortened(request.method()),
-        path = shortened(path()),
-        tenant = known("tenant"),
-        user = known("user"),
-        client = known("client"),
-        %ip,
-        "rate limit exceeded",
-    );
+}
+
+impl<'a> Offender<'a> {
+    pub(crate) fn new(request: &'a impl Request, routes: &'a Routes, ip: IpAddr) -> Self {
+        let known = |name| request.identity().and_then(|identity| identity.get(name));
+        let (method, path) = (Some(request.method()), Some(routes.loggable(request.path())));
+        let texts = [method, path, known("tenant"), known("user"), known("client")];
+        Self { texts: texts.map(|text| text.map(shortened).map(Cow::from)), ip }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn into_owned(self) -> Offender<'static> {
+        Offender { texts: self.texts.map(|text| Some(text?.into_owned().into())), ip: self.ip }
+    }
+
+    pub(crate) fn log(&self, status: &Status, limit: &str) {
+        let [method, path, tenant, user, client] = self.texts.each_ref().map(Option::as_deref);
+        tracing::warn!(
+            target: "ratecore",
+            outcome = status.outcome.label(),
+            policy = status.policy.as_str(),
+            limit,
+            method,
+            path,
+            tenant,
+            user,
+            client,
+            ip = %self.ip,
+            "rate limit exceeded",
+        );
+    }
 }
 
 fn shortened(text: &str) -> &str {

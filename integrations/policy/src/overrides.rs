@@ -6,18 +6,21 @@ use std::time::{Duration, UNIX_EPOCH};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ratecore::{AnyAlgorithm, Clock, NoRoom, Override, parse};
 
+use crate::Error;
 use crate::attribute::{Attribute, Value};
 use crate::compile::Rules;
 use crate::config::{self, Treatment};
 use crate::error::unknown;
 use crate::key::{Caller, Combination};
-use crate::limit::Store;
+use crate::limit::Ledger;
+#[cfg(feature = "redis")]
+use crate::store::wait_for;
 
 /// An override, checked against its limit.
 pub(crate) struct Exception<C> {
     pub(crate) settings: config::Override,
     pub(crate) limit: String,
-    store: Arc<Store<C>>,
+    ledger: Arc<Ledger<C>>,
     combination: Combination,
     values: Vec<(Attribute, Owned)>,
     treatment: Override<AnyAlgorithm>,
@@ -68,8 +71,8 @@ impl<C: Clock> Exception<C> {
             Treatment::Unlimited => Override::Unlimited,
             Treatment::Blocked => Override::Blocked,
         };
-        let (name, store) = (limit.name.clone(), Arc::clone(&limit.store));
-        Ok(Self { settings: settings.clone(), limit: name, store, combination, values, treatment })
+        let (name, ledger) = (limit.name.clone(), Arc::clone(&limit.ledger));
+        Ok(Self { settings: settings.clone(), limit: name, ledger, combination, values, treatment })
     }
 
     fn caller(&self) -> Caller<'_> {
@@ -107,15 +110,29 @@ impl<C: Clock> Exception<C> {
                 self.remove();
                 Ok(())
             }
-            left => self.store.limiter.set_override(&self.caller(), self.treatment, left),
+            left => self.ledger.usage.set_override(&self.caller(), self.treatment, left),
         }
     }
 
     pub(crate) fn remove(&self) -> bool {
-        self.store.limiter.remove_override(&self.caller())
+        self.ledger.usage.remove_override(&self.caller())
     }
 
-    pub(crate) fn reset(&self) {
-        self.store.limiter.reset(&self.caller());
+    pub(crate) fn reset(&self) -> Result<(), Error> {
+        self.ledger.usage.reset(&self.caller())
+    }
+
+    /// Sets it for every instance. `None` if usage is not shared.
+    #[cfg(feature = "redis")]
+    pub(crate) fn set_shared(&self, unix_time: Duration) -> Option<Result<(), Error>> {
+        let (shared, left) = (self.ledger.usage.shared.as_ref()?, self.time_left(unix_time));
+        Some(wait_for("override", shared.set_override(&self.caller(), self.treatment, left)))
+    }
+
+    /// Removes it for every instance. `None` if usage is not shared.
+    #[cfg(feature = "redis")]
+    pub(crate) fn remove_shared(&self) -> Option<Result<(), Error>> {
+        let shared = self.ledger.usage.shared.as_ref()?;
+        Some(wait_for("override", shared.remove_override(&self.caller())))
     }
 }

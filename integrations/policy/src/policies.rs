@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 use std::path::Path;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use arrayvec::ArrayString;
 use parking_lot::Mutex;
 use ratecore::{Clock, Nanos, NoRoom, Stats, SystemClock};
 
+#[cfg(feature = "redis")]
+use crate::check::Inquiry;
 use crate::compile::{Compiler, MAX_NAME, Rules};
 use crate::config::{self, Config};
 use crate::overrides::Exception;
@@ -36,6 +39,7 @@ pub struct Policies<C = SystemClock>(Arc<Shared<C>>);
 struct Shared<C> {
     rules: ArcSwap<Rules<C>>,
     calendar: Calendar<C>,
+    is_shared: bool,
     /// Also makes changes come one at a time.
     changes: Mutex<Changes<C>>,
 }
@@ -51,7 +55,7 @@ struct Changes<C> {
 }
 
 pub(crate) struct Calendar<C> {
-    clock: C,
+    pub(crate) clock: C,
     /// A reading of the clock and the Unix time then, unless the system's calendar is used.
     anchor: Option<(Nanos, Duration)>,
 }
@@ -64,6 +68,12 @@ impl<C: Clock> Calendar<C> {
             }
             None => UNIX_EPOCH.elapsed().unwrap_or_default(),
         }
+    }
+
+    /// The Unix time, if it is not the system's.
+    #[cfg(feature = "redis")]
+    pub(crate) fn injected(&self) -> Option<Duration> {
+        self.anchor.map(|_| self.unix_time())
     }
 }
 
@@ -81,7 +91,8 @@ impl Policies {
     ///
     /// # Errors
     ///
-    /// If a setting is missing, unknown, or at odds with another.
+    /// If a setting is missing, unknown, or at odds with another, or if the store refuses the
+    /// credentials. A store that is down is no error.
     pub fn new(config: &Config) -> Result<Self, Error> {
         Self::start(config, Calendar { clock: SystemClock::new(), anchor: None })
     }
@@ -89,7 +100,7 @@ impl Policies {
 
 impl<C: Clock + Clone> Policies<C> {
     /// The policies of `config` on another clock, such as an `Arc<ManualClock>`. The date and time
-    /// start at `now`, and follow that clock.
+    /// start at `now`, and follow that clock. A store takes its time from there too, not from Redis.
     ///
     /// # Errors
     ///
@@ -108,6 +119,7 @@ impl<C: Clock + Clone> Policies<C> {
         Ok(Self(Arc::new(Shared {
             rules: ArcSwap::from_pointee(rules),
             calendar,
+            is_shared: config.store.is_some(),
             changes: Mutex::new(changes),
         })))
     }
@@ -117,11 +129,11 @@ impl<C: Clock + Clone> Policies<C> {
     /// # Errors
     ///
     /// As for [`new`](Policies::new), or if `config` lacks a policy that is attached in code or
-    /// changes a memory budget. The old configuration then stays.
+    /// changes a memory budget or the store. The old configuration then stays.
     pub fn reload(&self, config: &Config) -> Result<(), Error> {
-        let Shared { rules: current, calendar, changes } = &*self.0;
+        let Shared { rules: current, calendar, changes, .. } = &*self.0;
         let mut changes = changes.lock();
-        let old = current.load_full();
+        let old = Guard::into_inner(self.rules());
         let (rules, configured) = compile(config, Some(&old), calendar)?;
         if let Some(name) =
             changes.attached.iter().find(|name| rules.policy(name.as_str()).is_none())
@@ -156,9 +168,45 @@ impl<C: Clock + Clone> Policies<C> {
 
 impl<C: Clock> Policies<C> {
     /// Decides a request, charges it if it is admitted, and logs and counts the outcome.
+    ///
+    /// If usage [is shared](Self::is_shared), this blocks for up to the store's timeout, so async
+    /// code calls [`check_async`](Self::check_async) instead.
     #[inline]
     pub fn check(&self, request: &impl Request) -> Verdict<C> {
+        #[cfg(feature = "redis")]
+        if self.is_shared() {
+            return self.check_blocking(request);
+        }
         self.0.rules.load().check(request, &self.0.calendar)
+    }
+
+    #[cfg(feature = "redis")]
+    #[inline(never)]
+    fn check_blocking(&self, request: &impl Request) -> Verdict<C> {
+        let inquiry = Inquiry::new(Guard::into_inner(self.rules()), request);
+        ratecore_redis::block_on(inquiry.verdict(self.clone()))
+    }
+
+    /// [`check`](Self::check), as a future that borrows nothing and runs on any executor.
+    pub fn check_async(
+        &self,
+        request: &impl Request,
+    ) -> Pin<Box<dyn Future<Output = Verdict<C>> + Send>>
+    where
+        C: Send + Sync + 'static,
+    {
+        #[cfg(feature = "redis")]
+        if self.is_shared() {
+            let inquiry = Inquiry::new(Guard::into_inner(self.rules()), request);
+            return Box::pin(inquiry.verdict(self.clone()));
+        }
+        Box::pin(std::future::ready(self.check(request)))
+    }
+
+    /// Whether usage is kept in a store. No reload changes that.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        cfg!(feature = "redis") && self.0.is_shared
     }
 
     /// A policy's name for [`Request::policy`]. No reload can remove the policy from then on.
@@ -178,12 +226,19 @@ impl<C: Clock> Policies<C> {
 
     /// Sets an override now. It replaces any other for that caller, and outlives a reload.
     ///
+    /// With a store, this and the other changes to a caller reach every instance, and block until
+    /// Redis confirms them.
+    ///
     /// # Errors
     ///
-    /// If it does not fit one of the limits, or that limit has no room.
+    /// If it does not fit one of the limits, that limit has no room, or the store does not answer.
     pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
         let mut changes = self.0.changes.lock();
         let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
+        #[cfg(feature = "redis")]
+        if let Some(outcome) = exception.set_shared(now) {
+            return outcome;
+        }
         exception.set(now).map_err(|cause| Error::new("override", cause))?;
         // Clearing out at each power of two keeps the cost per override constant.
         if changes.at_run_time.len().is_power_of_two() {
@@ -201,10 +256,14 @@ impl<C: Clock> Policies<C> {
     ///
     /// # Errors
     ///
-    /// If `key` is not one of the limit's keys.
+    /// If `key` is not one of the limit's keys, or the store does not answer.
     pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
         let mut changes = self.0.changes.lock();
         let exception = self.caller(limit, key)?;
+        #[cfg(feature = "redis")]
+        if let Some(outcome) = exception.remove_shared() {
+            return outcome;
+        }
         changes.at_run_time.remove(&exception.subject());
         match changes.configured.get(&exception.subject()) {
             Some(configured) => configured
@@ -219,31 +278,48 @@ impl<C: Clock> Policies<C> {
     ///
     /// # Errors
     ///
-    /// If `key` is not one of the limit's keys.
+    /// If `key` is not one of the limit's keys, or the store does not answer.
     pub fn reset(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
-        self.caller(limit, key).map(|caller| caller.reset())
+        self.caller(limit, key)?.reset()
     }
 
     /// Lifts a repeat offender's block.
-    pub fn unblock(&self, address: IpAddr) {
-        let rules = self.0.rules.load();
-        if let Some(blocks) = &rules.blocks {
-            blocks.lift(rules.prefix.key(address));
-        }
+    ///
+    /// # Errors
+    ///
+    /// If the store does not answer.
+    pub fn unblock(&self, address: IpAddr) -> Result<(), Error> {
+        let rules = self.rules();
+        rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.prefix.key(address)))
     }
 
-    /// What each limit holds, by its name.
+    /// What each limit holds in this process, by its name. With a store, that is nothing.
     pub fn stats(&self) -> BTreeMap<String, Stats> {
         self.0
             .rules
             .load()
             .limits()
-            .map(|limit| (limit.name.clone(), limit.store.limiter.stats()))
+            .map(|limit| (limit.name.clone(), limit.ledger.usage.local.stats()))
             .collect()
     }
 
+    #[cfg(feature = "redis")]
+    pub(crate) fn calendar(&self) -> &Calendar<C> {
+        &self.0.calendar
+    }
+
+    /// The rules in force, with their store ready for use.
+    fn rules(&self) -> Guard<Arc<Rules<C>>> {
+        let rules = self.0.rules.load();
+        #[cfg(feature = "redis")]
+        if let Some(store) = &rules.store {
+            store.keep_time(|| self.0.calendar.unix_time());
+        }
+        rules
+    }
+
     fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
-        Exception::new(settings, &self.0.rules.load())
+        Exception::new(settings, &self.rules())
             .map_err(|cause| Error::new(settings.limit.escape_debug(), cause))
     }
 
@@ -268,9 +344,7 @@ fn compile<C: Clock + Clone>(
     previous: Option<&Rules<C>>,
     calendar: &Calendar<C>,
 ) -> Result<(Rules<C>, Exceptions<C>), Error> {
-    let rules =
-        Compiler { config, previous, clock: &calendar.clock, unix_time: calendar.unix_time() }
-            .rules()?;
+    let rules = Compiler { config, previous, calendar }.rules()?;
     let mut exceptions = Exceptions::new();
     for (at, settings) in config.overrides.iter().enumerate() {
         let place = config.source.root().at("override").at(at);
@@ -289,7 +363,7 @@ fn activate<C: Clock>(
     changes: &Changes<C>,
     now: Duration,
 ) -> Result<(), NoRoom> {
-    rules.limits().try_for_each(|limit| limit.store.limiter.set_quota(limit.algorithm))?;
+    rules.limits().try_for_each(|limit| limit.ledger.usage.set_quota(limit.algorithm))?;
     rules.blocks.iter().try_for_each(|blocks| blocks.activate())?;
     let mut unshadowed =
         configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, now));

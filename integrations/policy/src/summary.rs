@@ -40,6 +40,10 @@ pub(crate) fn write<'a, C: Clock + 'a>(
             note,
         ]);
     }
+    if let Some(store) = &rules.store_settings {
+        let note = format!("shared through Redis; in an outage, {}", store.on_outage);
+        rows.push(["(store)".into(), String::new(), String::new(), String::new(), note]);
+    }
     let mut exempt = rules.exempt.clone();
     exempt.extend(rules.fallback.is_none().then(|| "all others".into()));
     if !exempt.is_empty() {

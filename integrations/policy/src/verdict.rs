@@ -9,7 +9,7 @@ use ratecore::{Clock, Decision, Receipt, SystemClock};
 
 use crate::PolicyName;
 use crate::compile::MAX_FAILURE_LIMITS;
-use crate::limit::Store;
+use crate::limit::Ledger;
 
 /// What became of a request that a policy applied to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,10 +140,14 @@ impl<C> Verdict<C> {
 }
 
 impl<C: Clock> Verdict<C> {
-    /// Takes the request off the limits that count only failures.
+    /// Takes the request off the limits that count only failures. It does not wait for a store.
     pub fn succeeded(&mut self) {
-        for (store, receipt) in self.attempt.drain(..) {
-            store.limiter.refund(receipt);
+        for payment in self.attempt.drain(..) {
+            match payment {
+                Payment::Local(ledger, receipt) => drop(ledger.usage.local.refund(receipt)),
+                #[cfg(feature = "redis")]
+                Payment::Shared(receipt) => drop(receipt.refund()),
+            }
         }
     }
 }
@@ -155,7 +159,13 @@ impl<C> fmt::Debug for Verdict<C> {
 }
 
 /// The receipts from limits that count only failures.
-pub(crate) type Attempt<C> = ArrayVec<(Arc<Store<C>>, Receipt), MAX_FAILURE_LIMITS>;
+pub(crate) type Attempt<C> = ArrayVec<Payment<C>, MAX_FAILURE_LIMITS>;
+
+pub(crate) enum Payment<C> {
+    Local(Arc<Ledger<C>>, Receipt),
+    #[cfg(feature = "redis")]
+    Shared(ratecore_redis::Receipt),
+}
 
 /// The makings of a 429 response, apart from [`Verdict::headers`].
 #[derive(Clone, Copy, Debug)]

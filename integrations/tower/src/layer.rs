@@ -1,15 +1,16 @@
 //! The layer and its service.
 
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::{fmt, mem};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use ratecore_policy::ratecore::{Clock, SystemClock};
-use ratecore_policy::{Error, Policies, PolicyName, Rejection};
+use ratecore_policy::{Error, Policies, PolicyName, Rejection, Verdict};
 use tower::{Layer, Service};
 
+use crate::future::{Deciding, State};
 use crate::request::{NO_PEER, View};
 use crate::response::{self, Protocol};
 use crate::{ResponseBody, ResponseFuture};
@@ -88,36 +89,58 @@ pub struct RateLimit<S, C = SystemClock> {
 
 impl<S, C, In, Out> Service<Request<In>> for RateLimit<S, C>
 where
-    S: Service<Request<In>, Response = Response<Out>>,
-    C: Clock,
+    S: Service<Request<In>, Response = Response<Out>> + Clone,
+    C: Clock + Send + Sync + 'static,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future, C>;
+    type Future = ResponseFuture<S, In, C>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let Settings { policies, attached, reject } = &*self.layer.0;
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let Settings { policies, attached, .. } = &*self.layer.0;
         let Some(view) = View::new(&request, attached.as_ref()) else {
             tracing::error!(target: "ratecore", "{NO_PEER}");
-            return ResponseFuture::ready(response::misconfigured(Protocol::of(&request), NO_PEER));
+            let response = response::misconfigured(Protocol::of(&request), NO_PEER);
+            return ResponseFuture::new(State::Ready { response });
         };
+        if policies.is_shared() {
+            let verdict = policies.check_async(&view);
+            let spare = Self { inner: self.inner.clone(), layer: self.layer.clone() };
+            let (service, request) = (mem::replace(self, spare), Some(request));
+            let wait = Box::new(Deciding { verdict, service, request });
+            return ResponseFuture::new(State::Deciding { wait });
+        }
         let verdict = policies.check(&view);
+        ResponseFuture::new(self.obey(verdict, request))
+    }
+}
+
+impl<S, C> RateLimit<S, C> {
+    #[inline]
+    pub(crate) fn obey<In>(
+        &mut self,
+        verdict: Verdict<C>,
+        mut request: Request<In>,
+    ) -> State<S, In, C>
+    where
+        S: Service<Request<In>>,
+    {
         if let Some(rejection) = verdict.rejection() {
-            let mut response = match (Protocol::of(&request), reject) {
+            let mut response = match (Protocol::of(&request), &self.layer.0.reject) {
                 (Protocol::Http, Some(reject)) => response::custom(reject(rejection)),
                 (protocol, _) => response::rejection(protocol, rejection),
             };
             response::add_headers(response.headers_mut(), &verdict);
-            return ResponseFuture::ready(response);
+            return State::Ready { response };
         }
         if let Some(&status) = verdict.status() {
             request.extensions_mut().insert(status);
         }
-        ResponseFuture::serving(self.inner.call(request), verdict)
+        State::Serving { inner: self.inner.call(request), verdict }
     }
 }
 

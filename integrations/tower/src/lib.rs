@@ -23,10 +23,13 @@
 //! | `axum` (default) | The peer, matched route and whole path from axum's extensions |
 //! | `tonic` | The peer from tonic's server, and a layer around a single tonic service |
 //! | `retry` (default) | `RetryRateLimited`, on tokio's timer |
+//! | `redis` | Usage shared between instances, in the Redis that `[store]` names |
+//! | `redis-tls` | The same, with `rediss://` URLs |
 
 #![forbid(unsafe_code)]
 
 mod body;
+mod future;
 mod layer;
 mod number;
 mod request;
@@ -37,8 +40,9 @@ mod retry;
 pub use ratecore_policy::{self as policy, Identity, Policies, Status};
 
 pub use crate::body::ResponseBody;
+pub use crate::future::ResponseFuture;
 pub use crate::layer::{RateLimit, RateLimitLayer};
-pub use crate::response::{Failed, ResponseFuture};
+pub use crate::response::Failed;
 #[cfg(feature = "retry")]
 pub use crate::retry::RetryRateLimited;
 

@@ -1,17 +1,12 @@
 //! Rejections, and what is done to a response on its way out.
 
-use std::fmt;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
-use pin_project_lite::pin_project;
-use ratecore_policy::ratecore::{Clock, SystemClock};
+use ratecore_policy::ratecore::Clock;
 use ratecore_policy::{Header, Rejection, Verdict};
 
-use crate::{ResponseBody, number};
+use crate::number;
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const RESOURCE_EXHAUSTED: &str = "8";
@@ -99,6 +94,17 @@ pub(crate) fn add_headers<C>(headers: &mut HeaderMap, verdict: &Verdict<C>) {
     }
 }
 
+/// Settles an admitted request, once the service has answered it.
+#[inline]
+pub(crate) fn finish<B, C: Clock>(response: &mut Response<B>, verdict: &mut Verdict<C>) {
+    if verdict.counts_failures() && !has_failed(response) {
+        verdict.succeeded();
+    }
+    if !has_tighter_limit(response.headers(), verdict) {
+        add_headers(response.headers_mut(), verdict);
+    }
+}
+
 /// Whether an inner layer's headers should stand, because they describe a tighter limit.
 fn has_tighter_limit<C>(headers: &HeaderMap, verdict: &Verdict<C>) -> bool {
     let remaining = headers.get(const { HeaderName::from_static(Header::Remaining.name()) });
@@ -115,61 +121,5 @@ fn has_failed<B>(response: &Response<B>) -> bool {
             response.status() >= StatusCode::BAD_REQUEST
                 || response.headers().get(GRPC_STATUS).is_some_and(|status| status != "0")
         }
-    }
-}
-
-pin_project! {
-    /// The future of [`RateLimit`](crate::RateLimit).
-    pub struct ResponseFuture<F, C = SystemClock> {
-        #[pin]
-        state: State<F, C>,
-    }
-}
-
-pin_project! {
-    #[project = Projected]
-    enum State<F, C> {
-        Serving { #[pin] inner: F, verdict: Verdict<C> },
-        Ready { response: Response<Bytes> },
-    }
-}
-
-impl<F, C> ResponseFuture<F, C> {
-    pub(crate) fn serving(inner: F, verdict: Verdict<C>) -> Self {
-        Self { state: State::Serving { inner, verdict } }
-    }
-
-    pub(crate) fn ready(response: Response<Bytes>) -> Self {
-        Self { state: State::Ready { response } }
-    }
-}
-
-impl<F, C, B, E> Future for ResponseFuture<F, C>
-where
-    F: Future<Output = Result<Response<B>, E>>,
-    C: Clock,
-{
-    type Output = Result<Response<ResponseBody<B>>, E>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(Ok(match self.project().state.project() {
-            Projected::Ready { response } => std::mem::take(response).map(ResponseBody::own),
-            Projected::Serving { inner, verdict } => {
-                let mut response = ready!(inner.poll(cx))?;
-                if verdict.counts_failures() && !has_failed(&response) {
-                    verdict.succeeded();
-                }
-                if !has_tighter_limit(response.headers(), verdict) {
-                    add_headers(response.headers_mut(), verdict);
-                }
-                response.map(ResponseBody::inner)
-            }
-        }))
-    }
-}
-
-impl<F, C> fmt::Debug for ResponseFuture<F, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }

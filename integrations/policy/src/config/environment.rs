@@ -1,4 +1,4 @@
-//! Rates from environment variables.
+//! Rates and the store's URL, from environment variables.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,12 +7,13 @@ use crate::Error;
 use crate::error::unknown;
 
 const PREFIX: &str = "RATECORE_RATE_";
+const STORE_URL: &str = "RATECORE_STORE_URL";
 
 impl Config {
     /// Replaces rates with those in `variables`, as [`load`](Self::load) does with the process's.
     ///
     /// A limit takes the variable that its `env` names, or else `RATECORE_RATE_<POLICY>_<LIMIT>`.
-    /// An empty variable counts as unset.
+    /// `RATECORE_STORE_URL` sets the store's URL. An empty variable counts as unset.
     ///
     /// # Errors
     ///
@@ -29,6 +30,9 @@ impl Config {
         let fail = |variable: &str, cause| {
             Error::new(format!("environment variable {}", variable.escape_debug()), cause)
         };
+        if let Some(url) = variables.get(STORE_URL) {
+            self.store.get_or_insert_default().url = vec![unquoted(url).into()];
+        }
         let mut known = BTreeSet::new();
         for (policy_name, policy) in &mut self.policies {
             let own = policy.limit.rate.is_some().then_some((None, &mut policy.limit));
@@ -47,8 +51,7 @@ impl Config {
                 if let Some((variable, value)) =
                     candidates.find_map(|name| variables.get_key_value(name))
                 {
-                    // Some launchers pass on the quotes of an env file.
-                    let rate = value.trim().trim_matches(['"', '\'']).parse();
+                    let rate = unquoted(value).parse();
                     limit.rate = Some(rate.map_err(|cause| fail(variable, format!("{cause}")))?);
                     self.source.variables.insert(name, variable.clone());
                 }
@@ -61,4 +64,9 @@ impl Config {
             None => Ok(self),
         }
     }
+}
+
+/// Some launchers pass on the quotes of an env file.
+fn unquoted(value: &str) -> &str {
+    value.trim().trim_matches(['"', '\''])
 }

@@ -116,6 +116,19 @@ choice! {
     }
 }
 
+choice! {
+    /// What to do while a shared store does not answer.
+    OnOutage, "way to meet an outage" {
+        /// Each instance enforces the whole quota by itself.
+        #[default]
+        Limit = "limit",
+        /// Every request passes.
+        AdmitAll = "admit-all",
+        /// Every request that has a limit is told to try again in a second.
+        DenyAll = "deny-all",
+    }
+}
+
 /// What an override gives a caller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Treatment {
@@ -249,6 +262,12 @@ pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, 
     let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = duration.ok().and_then(|duration| Duration::try_from(duration).ok());
     duration.ok_or_else(|| invalid(&text, r#"a duration such as "15min", "1h" or "7 days""#))
+}
+
+pub(super) fn some_duration<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Duration>, D::Error> {
+    duration(input).map(Some)
 }
 
 pub(super) fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {

@@ -44,7 +44,7 @@ fn neither_knocking_nor_a_reload_changes_when_it_ends() {
 #[test]
 fn it_can_be_lifted() {
     let app = blocked();
-    app.policies.unblock("::ffff:192.0.2.1".parse().unwrap());
+    app.policies.unblock("::ffff:192.0.2.1".parse().unwrap()).unwrap();
     assert!(app.admits(&call("/")));
 }
 

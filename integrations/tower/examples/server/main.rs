@@ -16,6 +16,7 @@ use axum::routing::get;
 use clap::Parser;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use ratecore_tower::Policies;
+use ratecore_tower::policy::{self, Config};
 use tokio::net::TcpListener;
 
 const DEMO_ONLY: &str = "For the demo only, identity is whatever the X-Demo-* headers say: X-Demo-Tenant, \
@@ -24,7 +25,7 @@ const DEMO_ONLY: &str = "For the demo only, identity is whatever the X-Demo-* he
     makes a request fail.";
 
 /// Serves a rate limit policy file. SIGHUP reloads it.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(after_help = DEMO_ONLY)]
 struct Args {
     /// The policy file
@@ -36,9 +37,22 @@ struct Args {
     /// Serve everything under PREFIX with POLICY, as an application does in code
     #[arg(long, value_name = "PREFIX=POLICY")]
     attach: Vec<String>,
+    /// Share usage with other instances through this Redis, such as `redis://127.0.0.1:6379`
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
     /// Print the limits in force, and stop
     #[arg(long)]
     check: bool,
+}
+
+impl Args {
+    fn load(&self) -> Result<Config, policy::Error> {
+        let mut config = Config::load(&self.config)?;
+        if let Some(url) = &self.redis {
+            config.store.get_or_insert_default().url = vec![url.clone()];
+        }
+        Ok(config)
+    }
 }
 
 #[tokio::main]
@@ -55,7 +69,7 @@ async fn main() -> ExitCode {
 async fn run(args: Args) -> Result<(), Box<dyn Error>> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let metrics = PrometheusBuilder::new().install_recorder()?;
-    let policies = Policies::load(&args.config)?;
+    let policies = Policies::new(&args.load()?)?;
     print!("{policies}");
     if args.check {
         return Ok(());
@@ -65,7 +79,7 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
         .route("/metrics", get(async move || metrics.render()));
 
     #[cfg(unix)]
-    reload_on_hangup(policies, args.config)?;
+    reload_on_hangup(policies, args.clone())?;
     let listener = TcpListener::bind(args.listen)
         .await
         .map_err(|cause| format!("{}: {cause}", args.listen))?;
@@ -74,14 +88,13 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
 }
 
 #[cfg(unix)]
-fn reload_on_hangup(policies: Policies, path: PathBuf) -> std::io::Result<()> {
-    use ratecore_tower::policy::Config;
+fn reload_on_hangup(policies: Policies, args: Args) -> std::io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
-            match Config::load(&path).and_then(|config| policies.reload(&config)) {
+            match args.load().and_then(|config| policies.reload(&config)) {
                 Ok(()) => tracing::info!("reloaded\n{policies}"),
                 Err(error) => tracing::error!("kept the old configuration: {error}"),
             }

@@ -9,5 +9,6 @@ mod keys;
 mod logs;
 mod retry;
 mod saas;
+mod shared;
 mod tenant_api;
 mod throttle;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::{Call, Demo, MINUTE, config};
 
-const FILE: &str = include_str!("../../examples/policies/tenant-api.toml");
+pub(crate) const FILE: &str = include_str!("../../examples/policies/tenant-api.toml");
 const NOTES: &str = "POST /api/notes";
 const LOGIN: &str = "POST /api/auth/login";
 const INTERNAL: &str = "/internal/jobs";

@@ -1,0 +1,106 @@
+//! Where usage is kept: in this process, or in a store that instances share.
+
+use std::time::Duration;
+
+use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override};
+
+use crate::Error;
+use crate::config::{OnOutage, Place};
+#[cfg(feature = "redis")]
+use crate::store::{Store, wait_for};
+
+pub(crate) const DEFAULT_MEMORY: usize = 128 << 20;
+
+/// What every [`Usage`] of one set of policies is built on.
+pub(crate) struct Backend<'a, C> {
+    pub(crate) clock: &'a C,
+    #[cfg(feature = "redis")]
+    pub(crate) store: Option<&'a Store>,
+}
+
+/// One limit's usage, which outlives a reload.
+pub(crate) struct Usage<K, A, C> {
+    /// Stays empty if there is a shared one.
+    pub(crate) local: Limiter<K, A, C>,
+    #[cfg(feature = "redis")]
+    pub(crate) shared: Option<ratecore_redis::Limiter<K, A>>,
+}
+
+pub(crate) fn options(memory: usize, place: &Place<'_>) -> Result<Options, Error> {
+    Options::new().memory_budget(memory).map_err(|cause| place.at("memory").error(cause))
+}
+
+pub(crate) fn same_memory(old: usize, new: usize, place: &Place<'_>) -> Result<(), Error> {
+    let cause = "a memory budget cannot change without a restart, which forgets the usage";
+    if old == new { Ok(()) } else { Err(place.at("memory").error(cause)) }
+}
+
+impl<C: Clock + Clone> Backend<'_, C> {
+    /// `on_outage` is given the store's choice, and may make another.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub(crate) fn usage<K, A: Algorithm>(
+        &self,
+        name: &str,
+        algorithm: A,
+        options: Options,
+        on_outage: fn(OnOutage) -> OnOutage,
+    ) -> Usage<K, A, C> {
+        Usage {
+            #[cfg(feature = "redis")]
+            shared: self.store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage)),
+            local: Limiter::with_options(algorithm, self.clock.clone(), options),
+        }
+    }
+
+    /// The Unix time from which a limit that is new at `now` lays its windows.
+    pub(crate) fn start(&self, now: Duration) -> Duration {
+        #[cfg(feature = "redis")]
+        if self.store.is_some() {
+            return ratecore_redis::EPOCH;
+        }
+        now
+    }
+}
+
+impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
+    pub(crate) fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = &self.shared {
+            shared.set_quota(algorithm);
+            return Ok(());
+        }
+        self.local.set_quota(algorithm)
+    }
+
+    /// Sets an override for this instance alone.
+    pub(crate) fn set_override(
+        &self,
+        key: &impl Key<Owned = K>,
+        treatment: Override<A>,
+        duration: Option<Duration>,
+    ) -> Result<(), NoRoom> {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = &self.shared {
+            shared.set_local_override(key, treatment, duration);
+            return Ok(());
+        }
+        self.local.set_override(key, treatment, duration)
+    }
+
+    pub(crate) fn remove_override(&self, key: &impl Key<Owned = K>) -> bool {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = &self.shared {
+            return shared.remove_local_override(key);
+        }
+        self.local.remove_override(key)
+    }
+
+    pub(crate) fn reset(&self, key: &impl Key<Owned = K>) -> Result<(), Error> {
+        #[cfg(feature = "redis")]
+        if let Some(shared) = &self.shared {
+            return wait_for("reset", shared.reset(key));
+        }
+        self.local.reset(key);
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! A request's way from the layer's call to its response.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use pin_project_lite::pin_project;
+use ratecore_policy::Verdict;
+use ratecore_policy::ratecore::{Clock, SystemClock};
+use tower::Service;
+
+use crate::{RateLimit, ResponseBody, response};
+
+pin_project! {
+    /// The future of [`RateLimit`].
+    pub struct ResponseFuture<S, In, C = SystemClock>
+    where
+        S: Service<Request<In>>,
+    {
+        #[pin]
+        state: State<S, In, C>,
+    }
+}
+
+pin_project! {
+    #[project = Projected]
+    pub(crate) enum State<S, In, C>
+    where
+        S: Service<Request<In>>,
+    {
+        Deciding { wait: Box<Deciding<S, In, C>> },
+        Serving { #[pin] inner: S::Future, verdict: Verdict<C> },
+        Ready { response: Response<Bytes> },
+    }
+}
+
+/// A request that waits for a shared store.
+pub(crate) struct Deciding<S, In, C> {
+    pub(crate) verdict: Pin<Box<dyn Future<Output = Verdict<C>> + Send>>,
+    /// The service that was found ready, rather than a clone of it.
+    pub(crate) service: RateLimit<S, C>,
+    pub(crate) request: Option<Request<In>>,
+}
+
+impl<S: Service<Request<In>>, In, C> ResponseFuture<S, In, C> {
+    pub(crate) fn new(state: State<S, In, C>) -> Self {
+        Self { state }
+    }
+}
+
+impl<S, In, Out, C> Future for ResponseFuture<S, In, C>
+where
+    S: Service<Request<In>, Response = Response<Out>>,
+    C: Clock,
+{
+    type Output = Result<Response<ResponseBody<Out>>, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut state = self.project().state;
+        loop {
+            match state.as_mut().project() {
+                Projected::Deciding { wait } => {
+                    let verdict = ready!(wait.verdict.as_mut().poll(cx));
+                    if let Some(request) = wait.request.take() {
+                        let next = wait.service.obey(verdict, request);
+                        state.set(next);
+                    }
+                }
+                Projected::Serving { inner, verdict } => {
+                    let mut response = ready!(inner.poll(cx))?;
+                    response::finish(&mut response, verdict);
+                    return Poll::Ready(Ok(response.map(ResponseBody::inner)));
+                }
+                Projected::Ready { response } => {
+                    return Poll::Ready(Ok(mem::take(response).map(ResponseBody::own)));
+                }
+            }
+        }
+    }
+}
+
+impl<S: Service<Request<In>>, In, C> fmt::Debug for ResponseFuture<S, In, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
