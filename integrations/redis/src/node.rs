@@ -171,9 +171,6 @@ impl Node {
     }
 
     pub(crate) fn error(&self, cause: &RedisError) -> Error {
-        let message = format!("{}: {cause}", self.info.addr());
-        let is_refusal = cause.kind() == ErrorKind::AuthenticationFailed
-            || matches!(cause.code(), Some("NOAUTH" | "NOPERM" | "WRONGPASS"));
-        if is_refusal { Error::Refused(message) } else { Error::Unavailable(message) }
+        Error::from_server(self.info.addr(), cause)
     }
 }

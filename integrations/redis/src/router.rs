@@ -119,7 +119,7 @@ impl Router {
         }
     }
 
-    /// Connects to every node, and learns which has which slots. Fails if a server refuses.
+    /// Connects to every node, and learns which has which slots. Fails if waiting cannot help.
     pub(crate) async fn survey(&self) -> Result<(), Error> {
         let mut known = self.nodes.borrow().clone();
         let refresh = async |node: &Rc<Node>| {
@@ -139,8 +139,9 @@ impl Router {
         let mut new = self.nodes.borrow().clone();
         new.retain(|node| !known.iter().any(|old| Rc::ptr_eq(old, node)));
         join_all(new.iter().map(|node| node.connect())).await;
-        let is_refusal = |outcome: &_| matches!(outcome, Err(Error::Refused(_)));
-        outcomes.into_iter().find(is_refusal).unwrap_or(Ok(()))
+        let is_lasting =
+            |outcome: &_| matches!(outcome, Err(Error::Refused(_) | Error::Setting(_)));
+        outcomes.into_iter().find(is_lasting).unwrap_or(Ok(()))
     }
 
     /// Takes on the map in `source`'s reply to `CLUSTER SLOTS`, unless it is empty or malformed.

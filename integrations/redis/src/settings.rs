@@ -85,7 +85,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If a setting is wrong or the server refuses the credentials, but not if it is down.
+    /// If a setting is wrong, the server refuses the credentials or the database, or its
+    /// certificate is not trusted, but not if it is down.
     pub fn open(self) -> Result<Store, Error> {
         let Self { urls, prefix, timeout, cache_budget, root_certificates, timeline } = self;
         if prefix.is_empty() || prefix.contains(['{', '}']) {
@@ -110,19 +111,29 @@ impl fmt::Debug for Builder {
 }
 
 fn server(url: &str, root_certificates: Option<&[u8]>) -> Result<ConnectionInfo, Error> {
-    let malformed = |cause| {
+    let malformed = |cause: &dyn fmt::Display| {
         let hint = "with any of `/?#%` in the password percent-encoded";
         Error::Setting(format!("{cause}; a URL is like {URL_FORM}, {hint}"))
     };
-    let is_tls =
-        redis::parse_redis_url(url).is_some_and(|url| matches!(url.scheme(), "rediss" | "valkeys"));
+    let parsed = redis::parse_redis_url(url);
+    let is_tls = parsed.as_ref().is_some_and(|url| matches!(url.scheme(), "rediss" | "valkeys"));
+    // The user would pass for the host, and the start of the password for its port.
+    let cuts_password = parsed.is_some_and(|url| {
+        url.has_host() && url.query().into_iter().chain(url.fragment()).any(|it| it.contains('@'))
+    });
+    if cuts_password {
+        return Err(malformed(&"there is an `@` after the host"));
+    }
     if root_certificates.is_some() && !is_tls {
         return Err(Error::Setting("root certificates need a rediss:// URL".into()));
     }
     if is_tls && cfg!(not(feature = "tls")) {
         return Err(Error::Setting("a rediss:// URL needs ratecore-redis's `tls` feature".into()));
     }
-    let info = url.into_connection_info().map_err(malformed)?;
+    let info = url.into_connection_info().map_err(|cause| malformed(&cause))?;
+    if info.redis_settings().db() < 0 {
+        return Err(malformed(&"the database's number is negative"));
+    }
     #[cfg(feature = "tls")]
     let info = if is_tls { secured(info, root_certificates)? } else { info };
     Ok(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
@@ -133,6 +144,12 @@ fn secured(
     info: ConnectionInfo,
     root_certificates: Option<&[u8]>,
 ) -> Result<ConnectionInfo, Error> {
+    use rustls::pki_types::CertificateDer;
+    use rustls::pki_types::pem::PemObject;
+
+    if root_certificates.is_some_and(|pem| CertificateDer::pem_slice_iter(pem).next().is_none()) {
+        return Err(Error::Setting("the root certificates have no PEM certificate in them".into()));
+    }
     // Without a default, rustls panics in a program that has two providers. One already set stays.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let root_cert = root_certificates.map(<[u8]>::to_vec);
@@ -140,4 +157,39 @@ fn secured(
     let client = redis::Client::build_with_tls(info, certificates)
         .map_err(|cause| Error::Setting(format!("the root certificates: {cause}")))?;
     Ok(client.get_connection_info().clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use ratecore::{Gcra, Rate};
+    use ratecore_redis_servers::Server;
+
+    use super::*;
+    use crate::block_on;
+    use crate::timeline::nanos;
+
+    /// It is here because no public setting puts an instance's calendar out.
+    #[test]
+    fn instances_whose_calendars_are_minutes_apart_agree() {
+        const MINUTE: Duration = Duration::from_secs(60);
+
+        let Some(server) = Server::start() else { return };
+        let (now, skew) = (Timeline::local().now(), nanos(30 * MINUTE));
+        // The last calendar was never set.
+        for (spent, at_start) in (1..).zip([now, now + skew, now - skew, 0]) {
+            let timeline = Timeline::Local { start: Instant::now(), at_start };
+            let builder = Builder { timeline, ..Builder::new(&server.url()) };
+            let store = builder.timeout(MINUTE).open().unwrap();
+            let limiter = store.limiter("api", Gcra::new(Rate::per_hour(6), 6).unwrap());
+
+            let decision = block_on(limiter.check("alice"));
+            assert_eq!(
+                (decision.remaining(), decision.is_fallback()),
+                (6 - u64::from(spent), false)
+            );
+            assert!(decision.reset_after().abs_diff(spent * 10 * MINUTE) < MINUTE, "{decision:?}");
+        }
+    }
 }

@@ -1,0 +1,68 @@
+//! The server's clock is the authority.
+
+use std::thread;
+use std::time::Duration;
+
+use ratecore::{FixedWindow, Rate};
+use ratecore_redis::EPOCH;
+use ratecore_redis_servers::Server;
+use redis::{Script, Value};
+
+use crate::support::{Limiter, names, open, run, shared};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(86_400);
+
+#[test]
+fn the_script_refuses_a_write_ahead_of_the_server_or_too_far_behind() {
+    let Some(server) = Server::start() else { return };
+    let script = Script::new(include_str!("../../src/swap.lua"));
+    let (now, max_lag) = (server_time(&server), 2 * MINUTE);
+    let micros = |time: Duration| time.as_micros().to_string();
+
+    for (key, at) in [("ahead", now + MINUTE), ("recent", now - MINUTE), ("old", now - 3 * MINUTE)]
+    {
+        let arguments = ("", "", micros(at), micros(max_lag), "value");
+        let reply = script.key(key).arg(arguments).invoke(&mut server.connection()).unwrap();
+        assert_eq!(matches!(reply, Value::Int(_)), key == "recent", "{key}: {reply:?}");
+    }
+    assert_eq!(names(&server), ["recent"]);
+}
+
+#[test]
+fn windows_turn_on_the_servers_clock_whenever_a_store_was_opened() {
+    let Some(server) = Server::start() else { return };
+    // The next turn is half a day away, whatever the time is now.
+    let turn = server_time(&server) + DAY / 2;
+    // The grid starts this long before the epoch, a whole number of days before the turn.
+    let offset = 36_500 * DAY - (turn - EPOCH);
+    let window = FixedWindow::new(Rate::per_day(5)).unwrap().with_offset(offset);
+
+    for key in ["alice", "bob"] {
+        let limiter: Limiter = open(&server.url()).limiter("api", window.into());
+        let before = server_time(&server);
+        let left = shared(limiter.check(key)).reset_after();
+        let after = server_time(&server);
+        // A write's time may trail the server's by a second.
+        let earliest = before - Duration::from_secs(1);
+        assert!((earliest..=after).contains(&(turn - left)), "{left:?} before {turn:?}");
+    }
+}
+
+#[test]
+fn a_wait_that_one_store_gives_is_long_enough_at_another() {
+    let Some(server) = Server::start() else { return };
+    let window = FixedWindow::new("1/300ms".parse().unwrap()).unwrap();
+    let [first, second]: [Limiter; 2] =
+        [(); 2].map(|()| open(&server.url()).limiter("api", window.into()));
+
+    let wait = (0..100).find_map(|_| shared(first.check("alice")).retry_after()).unwrap();
+    // Each store's estimate of the time is behind by a part of a round trip.
+    thread::sleep(wait + Duration::from_millis(250));
+    assert!(shared(second.check("alice")).is_allowed());
+}
+
+fn server_time(server: &Server) -> Duration {
+    let (seconds, micros) = run(server, "TIME");
+    Duration::from_secs(seconds) + Duration::from_micros(micros)
+}
