@@ -10,6 +10,24 @@ step() {
     "$@"
 }
 
+# Runs several command lines at once and prints their output in order. It fails if any of them does.
+together() {
+    local logs line index pids=() failed=()
+    logs=$(mktemp -d)
+    for line; do
+        step bash -c "$line" &>"$logs/${#pids[@]}" &
+        pids+=($!)
+    done
+    for index in "${!pids[@]}"; do
+        wait "${pids[index]}" || failed+=("${*:index+1:1}")
+        cat "$logs/$index"
+    done
+    rm -r "$logs"
+    ((${#failed[@]} == 0)) && return
+    printf '\nfailed: %s\n' "${failed[@]}" >&2
+    return 1
+}
+
 # Lets stable cargo take `-Zbuild-std`. Both variables are unstable interfaces, so they stay in CI.
 enable_build_std() {
     export RUSTC_BOOTSTRAP=1
