@@ -2,8 +2,6 @@
 
 mod decisions;
 mod quota;
-#[cfg(feature = "redis")]
-mod redis;
 mod sample;
 mod summary;
 
@@ -11,7 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use ratecore::{AnyAlgorithm, CallerTime, Decision, Limiter, Stats};
+use ratecore::{AnyAlgorithm, CallerTime, Decision, Limiter};
 
 use self::quota::QuotaFlags;
 use self::summary::Summary;
@@ -29,33 +27,16 @@ pub struct Args {
     /// Print every decision as CSV, in place of the summary
     #[arg(long)]
     decisions: bool,
-
-    /// Decide through the Redis server at this URL, under a new prefix whose keys expire
-    #[arg(long, value_name = "URL")]
-    redis: Option<String>,
 }
 
 /// Replays the trace and prints the result.
 ///
 /// # Errors
 ///
-/// If the quota is incomplete or invalid, the trace is bad, Redis does not make every decision
-/// asked of it, or the result cannot be written.
+/// If the quota is incomplete or invalid, the trace is bad, or the result cannot be written.
 pub fn run(args: &Args) -> Result<()> {
     let quota = if args.file.is_some() { args.quota } else { args.quota.with_sample_defaults() };
-    let algorithm = quota.build()?;
-    match &args.redis {
-        None => replay(&TraceLimiter::with_clock(algorithm, CallerTime), quota, args),
-        #[cfg(feature = "redis")]
-        Some(url) => replay(&redis::SharedLimiter::open(url, algorithm)?, quota, args),
-        #[cfg(not(feature = "redis"))]
-        Some(_) => {
-            anyhow::bail!("--redis needs the `redis` feature; pass --features redis to cargo")
-        }
-    }
-}
-
-fn replay(limiter: &impl Decider, quota: QuotaFlags, args: &Args) -> Result<()> {
+    let limiter = TraceLimiter::with_clock(quota.build()?, CallerTime);
     let (source, requests) = match &args.file {
         Some(path) => (path.display().to_string(), trace::read(path)?),
         None => ("a generated sample".to_owned(), sample::requests()),
@@ -66,36 +47,22 @@ fn replay(limiter: &impl Decider, quota: QuotaFlags, args: &Args) -> Result<()> 
         if args.file.is_none() {
             print(io::stderr(), heading)?;
         }
-        print(io::stdout(), decisions::to_csv(limiter, &requests)?)?;
-        print(io::stderr(), overflow_warning(limiter).unwrap_or_default())
+        print(io::stdout(), decisions::to_csv(&limiter, &requests)?)?;
+        print(io::stderr(), overflow_warning(&limiter).unwrap_or_default())
     } else {
-        print(io::stdout(), format!("{heading}\n{}", Summary::measure(limiter, &requests)?))?;
-        print(io::stdout(), overflow_warning(limiter).unwrap_or_default())
+        print(io::stdout(), format!("{heading}\n{}", Summary::measure(&limiter, &requests)))?;
+        print(io::stdout(), overflow_warning(&limiter).unwrap_or_default())
     }
-}
-
-/// A limiter that takes its time from the requests.
-trait Decider {
-    fn decide(&self, request: &Request) -> Result<Decision>;
-
-    /// `None` if the keys are held outside this process.
-    fn table_stats(&self) -> Option<Stats>;
 }
 
 type TraceLimiter = Limiter<String, AnyAlgorithm, CallerTime>;
 
-impl Decider for TraceLimiter {
-    fn decide(&self, request: &Request) -> Result<Decision> {
-        Ok(self.check_at(request.key.as_str(), request.cost, request.at))
-    }
-
-    fn table_stats(&self) -> Option<Stats> {
-        Some(self.stats())
-    }
+fn decide(limiter: &TraceLimiter, request: &Request) -> Decision {
+    limiter.check_at(request.key.as_str(), request.cost, request.at)
 }
 
-fn overflow_warning(limiter: &impl Decider) -> Option<String> {
-    let count = limiter.table_stats()?.overflow_decisions;
+fn overflow_warning(limiter: &TraceLimiter) -> Option<String> {
+    let count = limiter.stats().overflow_decisions;
     (count > 0).then(|| {
         format!(
             "warning: the memory budget ran out, so {count} decisions were made on shared \
@@ -129,7 +96,7 @@ mod tests {
 
         let overflowed = (0..10_000)
             .map(|id| Request { at: Duration::ZERO, key: id.to_string(), cost: 1 })
-            .filter(|request| limiter.decide(request).is_ok_and(|decision| decision.is_overflow()))
+            .filter(|request| decide(&limiter, request).is_overflow())
             .count();
 
         let warning = overflow_warning(&limiter).context("10,000 keys cannot fit in 32 KiB")?;

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::Decider;
+use super::{TraceLimiter, decide};
 use crate::trace::Request;
 
-pub(super) fn to_csv(limiter: &impl Decider, requests: &[Request]) -> Result<Vec<u8>> {
+pub(super) fn to_csv(limiter: &TraceLimiter, requests: &[Request]) -> Result<Vec<u8>> {
     let mut csv = csv::Writer::from_writer(Vec::new());
     csv.write_record(["t_ns", "key", "cost", "allowed", "remaining", "retry_after_ns"])?;
     for request in requests {
-        let decision = limiter.decide(request)?;
+        let decision = decide(limiter, request);
         csv.serialize((
             request.at.as_nanos(),
             &request.key,

@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use ratecore::Stats;
 
-use super::Decider;
+use super::{TraceLimiter, decide};
 use crate::trace::Request;
 
 const MOST_LIMITED_SHOWN: usize = 10;
@@ -16,7 +15,7 @@ const MOST_LIMITED_SHOWN: usize = 10;
 pub(super) struct Summary<'a> {
     total: Tally,
     by_key: BTreeMap<&'a str, Tally>,
-    stats: Option<Stats>,
+    stats: Stats,
     elapsed: Duration,
 }
 
@@ -34,13 +33,11 @@ impl Tally {
 }
 
 impl<'a> Summary<'a> {
-    pub(super) fn measure(limiter: &impl Decider, requests: &'a [Request]) -> Result<Self> {
+    pub(super) fn measure(limiter: &TraceLimiter, requests: &'a [Request]) -> Self {
         // Tallying costs more than deciding, so it waits until the clock has stopped.
-        let mut verdicts = Vec::with_capacity(requests.len());
         let start = Instant::now();
-        for request in requests {
-            verdicts.push(limiter.decide(request)?.is_allowed());
-        }
+        let verdicts: Vec<_> =
+            requests.iter().map(|request| decide(limiter, request).is_allowed()).collect();
         let elapsed = start.elapsed();
 
         let mut total = Tally::default();
@@ -49,7 +46,7 @@ impl<'a> Summary<'a> {
             total.add(allowed);
             by_key.entry(request.key.as_str()).or_default().add(allowed);
         }
-        Ok(Self { total, by_key, stats: limiter.table_stats(), elapsed })
+        Self { total, by_key, stats: limiter.stats(), elapsed }
     }
 
     /// The keys that were denied, most often first, and in key order among equals.
@@ -70,13 +67,9 @@ impl fmt::Display for Summary<'_> {
         writeln!(f, "requests  {requests}")?;
         writeln!(f, "admitted  {admitted}")?;
         writeln!(f, "denied    {denied}")?;
-        write!(f, "keys      {} seen, {} limited", self.by_key.len(), limited.len())?;
-        match &self.stats {
-            Some(Stats { keys, bytes, .. }) => {
-                writeln!(f, ", {keys} held at the end\nmemory    {bytes} bytes")?;
-            }
-            None => writeln!(f)?,
-        }
+        let (seen, held) = (self.by_key.len(), self.stats.keys);
+        writeln!(f, "keys      {seen} seen, {} limited, {held} held at the end", limited.len())?;
+        writeln!(f, "memory    {} bytes", self.stats.bytes)?;
         if requests > 0 {
             let nanos = self.elapsed.as_nanos() as f64 / requests as f64;
             writeln!(f, "time      {nanos:.1} ns per decision")?;

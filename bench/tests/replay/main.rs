@@ -6,4 +6,3 @@ mod errors;
 mod forms;
 mod output;
 mod recorded;
-mod redis;

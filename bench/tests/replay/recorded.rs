@@ -11,15 +11,13 @@ const SYSTEMS: [(&str, usize, usize); 4] =
 
 #[test]
 fn every_system_is_matched() {
-    check_systems(&str::to_owned);
-}
-
-#[cfg(feature = "redis")]
-#[test]
-fn every_system_is_matched_through_redis() {
-    let Some(server) = ratecore_redis_servers::Server::start() else { return };
-    check_systems(&|options| format!("{options} --redis {}", server.url()));
-    assert!(server.script_calls() > 0);
+    let (mut all_traces, mut all_decisions) = (0, 0);
+    for (system, traces, decisions) in SYSTEMS {
+        assert_eq!(check_folder(system, str::to_owned), (traces, decisions), "{system}");
+        all_traces += traces;
+        all_decisions += decisions;
+    }
+    assert_eq!((all_traces, all_decisions), (63, 25_980));
 }
 
 #[test]
@@ -28,27 +26,17 @@ fn go_rate_is_also_matched_by_a_smooth_token_bucket() {
         assert!(options.contains("=gcra"), "{options}");
         options.replace("=gcra", "=token-bucket --smooth")
     };
-    assert_eq!(check_folder("go-rate", &as_token_bucket), (10, 4_000));
-}
-
-fn check_systems(adapt: &impl Fn(&str) -> String) {
-    let (mut all_traces, mut all_decisions) = (0, 0);
-    for (system, traces, decisions) in SYSTEMS {
-        assert_eq!(check_folder(system, adapt), (traces, decisions), "{system}");
-        all_traces += traces;
-        all_decisions += decisions;
-    }
-    assert_eq!((all_traces, all_decisions), (63, 25_980));
+    assert_eq!(check_folder("go-rate", as_token_bucket), (10, 4_000));
 }
 
 /// Replays under the recorded options as `adapt` rewrites them. Counts the traces and decisions.
-fn check_folder(system: &str, adapt: &impl Fn(&str) -> String) -> (usize, usize) {
+fn check_folder(system: &str, adapt: fn(&str) -> String) -> (usize, usize) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded").join(system);
     let traces = csv_files(&folder);
     (traces.len(), traces.iter().map(|path| check_file(path, adapt)).sum())
 }
 
-fn check_file(path: &Path, adapt: &impl Fn(&str) -> String) -> usize {
+fn check_file(path: &Path, adapt: fn(&str) -> String) -> usize {
     let text = fs::read_to_string(path).unwrap();
     let recorded = rows(&text);
     let replayed = rows(&printed(replay_file(path, &adapt(&options(&text)))));

@@ -29,8 +29,9 @@ use crate::timeline::{Lead, Timeline};
 const MAX_LAG: Duration = Duration::from_secs(1);
 /// The server's clock goes on while an injected one stands still.
 const INJECTED_GRACE: Duration = Duration::from_secs(3_600);
-/// The refusals after which a writer asks the others to stand back.
-const PATIENCE: u32 = 3;
+/// After this many refusals and this long, a writer asks the others to stand back. Among near
+/// instances, taking turns by chance is quicker.
+const PATIENCE: (u32, Duration) = (3, Duration::from_millis(5));
 const STAND_BACK: Duration = Duration::from_millis(1);
 
 pub(crate) struct Dispatcher {
@@ -116,7 +117,7 @@ impl Flight {
         let Dispatcher { router, memory, .. } = &*self.dispatcher;
         let (mut node, mut known) = (router.owner(&self.key), memory.last_seen(self.id));
         let (mut lead, mut losses, mut is_confirmed) = (node.lead(), 0, false);
-        let absent = Record::default();
+        let (absent, start) = (Record::default(), Instant::now());
         loop {
             let confirmed = Instant::now();
             batch.retain(|call| confirmed < call.deadline);
@@ -137,7 +138,7 @@ impl Flight {
                     && known
                         .as_ref()
                         .is_some_and(|it| it.record.idle_at(&terms, plan.at) <= plan.at),
-                insists: losses >= PATIENCE,
+                insists: losses >= PATIENCE.0 && start.elapsed() >= PATIENCE.1,
                 at: Some(plan.at).filter(|_| !self.dispatcher.timeline.is_injected()),
                 max_lag: self.dispatcher.max_lag,
                 value: written.as_ref().map(|(_, value)| value.as_slice()),

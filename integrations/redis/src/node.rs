@@ -18,6 +18,9 @@ use crate::{EPOCH, Error, script};
 /// Nobody's request waits for a connection, so it may take longer than the store's timeout.
 const MIN_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// The commands that can go out in one write.
+const PIPELINE: usize = 1_024;
+
 pub(crate) struct Node {
     pub(crate) info: ConnectionInfo,
     timeout: Duration,
@@ -98,6 +101,7 @@ impl Node {
 
     async fn open(&self) -> RedisResult<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new()
+            .set_pipeline_buffer_size(PIPELINE)
             .set_connection_timeout(Some(self.timeout.max(MIN_CONNECT_TIMEOUT)))
             .set_response_timeout(Some(self.timeout.max(MIN_CONNECT_TIMEOUT)));
         let client = Client::open(self.info.clone())?;
