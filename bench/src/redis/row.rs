@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 const SPREAD_KEYS: u64 = 10_000;
 
-pub(super) const ROWS: [Row; 10] = [
+pub(super) const ROWS: [Row; 11] = [
     Row { target: Some(2.0), ..Row::HOT },
     Row { name: "hot/4-instances", instances: 4, ..Row::HOT },
     Row { target: Some(10.0), ..Row::DENIED },
@@ -18,6 +18,12 @@ pub(super) const ROWS: [Row; 10] = [
     Row { name: "spread/log", limits: Limits::Log, ..Row::SPREAD },
     Row { name: "spread/three-limits", limits: Limits::Three, ..Row::SPREAD },
     Row { name: "spread/cluster", topology: Topology::Cluster, ..Row::SPREAD },
+    Row {
+        name: "spread/cluster/4-instances",
+        topology: Topology::Cluster,
+        instances: 4,
+        ..Row::SPREAD
+    },
 ];
 
 pub(super) struct Row {

@@ -17,16 +17,14 @@ use tokio::time::sleep;
 
 use crate::Error;
 use crate::call::Call;
+use crate::convoy::Convoys;
 use crate::format::{self, Id};
 use crate::known::{Known, Memory};
 use crate::record::{Effect, Record};
 use crate::router::Router;
-use crate::script::{Refusal, Swap};
+use crate::script::{MAX_LAG, Refusal, Swap};
 use crate::timeline::{Lead, Timeline};
 
-/// The most by which a write's time may trail the server's, whatever the timeout. Values outlive
-/// their use by as much, so that no writer finds one gone at a time when it still counted.
-const MAX_LAG: Duration = Duration::from_secs(1);
 /// The server's clock goes on while an injected one stands still.
 const INJECTED_GRACE: Duration = Duration::from_secs(3_600);
 /// After this many refusals and this long, a writer asks the others to stand back. Among near
@@ -38,20 +36,15 @@ pub(crate) struct Dispatcher {
     router: Rc<Router>,
     memory: Arc<Memory>,
     timeline: Timeline,
-    max_lag: Duration,
+    convoys: Convoys,
     /// For each key with a command in flight, the calls that wait for the next.
     waiting: RefCell<HashMap<Id, Vec<Call>>>,
 }
 
 impl Dispatcher {
-    pub(crate) fn new(
-        router: Rc<Router>,
-        memory: Arc<Memory>,
-        timeline: Timeline,
-        timeout: Duration,
-    ) -> Self {
-        let (max_lag, waiting) = (timeout.min(MAX_LAG), RefCell::default());
-        Self { router, memory, timeline, max_lag, waiting }
+    pub(crate) fn new(router: Rc<Router>, memory: Arc<Memory>, timeline: Timeline) -> Self {
+        let (convoys, waiting) = (Convoys::new(Rc::clone(&router)), RefCell::default());
+        Self { router, memory, timeline, convoys, waiting }
     }
 
     /// Returns when the store is gone and every call is answered.
@@ -60,7 +53,7 @@ impl Dispatcher {
             match self.waiting.borrow_mut().entry(call.id) {
                 Entry::Occupied(mut queue) => queue.get_mut().push(call),
                 Entry::Vacant(vacancy) => {
-                    let key = format!("{}{}", call.namespace, call.id);
+                    let key = format!("{}{}", call.namespace, call.id).into();
                     let flight = Flight { dispatcher: Rc::clone(&self), id: call.id, key };
                     vacancy.insert(vec![call]);
                     spawn_local(flight.run());
@@ -76,7 +69,7 @@ impl Dispatcher {
 struct Flight {
     dispatcher: Rc<Dispatcher>,
     id: Id,
-    key: String,
+    key: Rc<str>,
 }
 
 /// What a batch of calls does to a record at one time.
@@ -114,9 +107,9 @@ impl Flight {
     /// It starts from a guess. Each refusal brings the real state and time, and the calls are
     /// applied afresh. After any other failure, the write may have landed, so it is never repeated.
     async fn settle(&self, batch: &mut Vec<Call>) -> Result<Vec<Effect>, Error> {
-        let Dispatcher { router, memory, .. } = &*self.dispatcher;
-        let (mut node, mut known) = (router.owner(&self.key), memory.last_seen(self.id));
-        let (mut lead, mut losses, mut is_confirmed) = (node.lead(), 0, false);
+        let Dispatcher { router, memory, convoys, .. } = &*self.dispatcher;
+        let (mut lead, mut known) = (router.owner(&self.key).lead(), memory.last_seen(self.id));
+        let (mut losses, mut is_confirmed) = (0, false);
         let (absent, start) = (Record::default(), Instant::now());
         loop {
             let confirmed = Instant::now();
@@ -127,29 +120,24 @@ impl Flight {
             };
 
             let terms = first.terms.shifted(lead);
-            let mut checksum = known.as_ref().and_then(|known| known.checksum);
-            let written = plan.writes().then(|| format::encode(&plan.record));
-            let written =
-                written.map(|value| value.ok_or_else(|| self.unreadable())).transpose()?;
+            let expected = known.as_ref().and_then(|known| known.checksum);
+            let encode = || format::encode(&plan.record).ok_or_else(|| self.unreadable());
+            let (checksum, value) = plan.writes().then(encode).transpose()?.unzip();
+            let is_idle = |known: &Known| known.record.idle_at(&terms, plan.at) <= plan.at;
             let swap = Swap {
-                key: &self.key,
-                expected: checksum,
-                accepts_absence: written.is_some()
-                    && known
-                        .as_ref()
-                        .is_some_and(|it| it.record.idle_at(&terms, plan.at) <= plan.at),
+                key: Rc::clone(&self.key),
+                expected,
+                accepts_absence: value.is_some() && known.as_deref().is_some_and(is_idle),
                 insists: losses >= PATIENCE.0 && start.elapsed() >= PATIENCE.1,
                 at: Some(plan.at).filter(|_| !self.dispatcher.timeline.is_injected()),
-                max_lag: self.dispatcher.max_lag,
-                value: written.as_ref().map(|(_, value)| value.as_slice()),
+                value,
                 lifetime: self.lifetime(plan.record.idle_at(&terms, plan.at), plan.at),
             };
             let refusal;
-            (refusal, lead) = router.swap(node, &swap).await?;
+            (refusal, lead) = convoys.swap(swap).await?;
 
             let Some(Refusal { is_held, value }) = refusal else {
-                checksum = written.map(|(checksum, _)| checksum).or(checksum);
-                let record = plan.record.into_owned();
+                let (record, checksum) = (plan.record.into_owned(), checksum.or(expected));
                 memory.remember(self.id, Arc::new(Known { record, checksum, lead, confirmed }));
                 return Ok(plan.effects);
             };
@@ -163,7 +151,7 @@ impl Flight {
             } else {
                 losses += 1;
             }
-            (node, is_confirmed) = (router.owner(&self.key), true);
+            is_confirmed = true;
         }
     }
 

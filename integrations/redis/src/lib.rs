@@ -24,6 +24,7 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod convoy;
 mod error;
 mod fallback;
 mod flight;

@@ -10,13 +10,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redis::{ConnectionInfo, ErrorKind, FromRedisValue, RedisResult, ServerErrorKind, Value};
+use redis::{
+    ConnectionInfo, ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, Value,
+};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
 use crate::node::Node;
-use crate::script::{Refusal, Reply, Swap};
+use crate::script::{self, Refusal, Reply, Swap};
 use crate::settings::Settings;
 use crate::timeline::Lead;
 
@@ -32,8 +34,32 @@ pub(crate) struct Router {
     nodes: RefCell<Vec<Rc<Node>>>,
     /// The primaries, by the last slot of each of their ranges.
     owners: RefCell<BTreeMap<u16, Rc<Node>>>,
-    is_standalone: Cell<bool>,
+    topology: Cell<Topology>,
     trouble: Notify,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Topology {
+    /// Or not known yet.
+    Cluster,
+    Standalone,
+    /// One address that does not say what is behind it, such as a proxy's.
+    Hidden,
+}
+
+impl Topology {
+    /// What a failure of `CLUSTER SLOTS` shows.
+    fn from_refusal(cause: &RedisError) -> Self {
+        match cause.kind() {
+            _ if cause.detail().is_some_and(|it| it.contains("cluster support disabled")) => {
+                Self::Standalone
+            }
+            ErrorKind::Server(ServerErrorKind::ResponseError | ServerErrorKind::NoPerm) => {
+                Self::Hidden
+            }
+            _ => Self::Cluster,
+        }
+    }
 }
 
 impl Router {
@@ -42,7 +68,7 @@ impl Router {
             settings,
             nodes: RefCell::default(),
             owners: RefCell::default(),
-            is_standalone: Cell::new(false),
+            topology: Cell::new(Topology::Cluster),
             trouble: Notify::new(),
         };
         for info in &router.settings.servers {
@@ -60,34 +86,40 @@ impl Router {
         Rc::clone(found.map_or_else(|| &owners[&SLOTS], |(_, node)| node))
     }
 
-    /// Runs the script at most once: it is sent again only to follow a reply that says it was not run.
-    pub(crate) async fn swap(
-        &self,
-        mut node: Rc<Node>,
-        swap: &Swap<'_>,
-    ) -> Result<(Option<Refusal>, Lead), Error> {
+    /// Whether one script call can name any keys together.
+    pub(crate) fn takes_many_keys(&self) -> bool {
+        self.topology.get() == Topology::Standalone
+    }
+
+    /// Runs the script at most once: it is sent again only after a reply that says it was not run.
+    pub(crate) async fn swap(&self, swaps: &[Swap]) -> Result<(Vec<Option<Refusal>>, Lead), Error> {
+        let mut node = self.owner(swaps.first().map_or("", |swap| &swap.key));
         let (mut with_source, mut is_asking, mut attempts) = (false, false, 1);
         loop {
-            let (sent, command) = (self.settings.timeline.now(), swap.command(with_source));
+            let command = script::command(swaps, self.settings.timeout, with_source);
+            let sent = self.settings.timeline.now();
             let reply: RedisResult<Reply> = match is_asking {
                 true => node.query_asking(command).await,
                 false => node.query(&command).await,
             };
             let cause = match reply {
-                Ok(Reply { unix_micros, refusal }) => {
+                Ok((unix_micros, refusals)) => {
                     node.observe(sent, unix_micros);
-                    return Ok((refusal, node.lead()));
+                    return Ok((refusals, node.lead()));
                 }
                 Err(cause) => cause,
             };
             self.trouble.notify_one();
+            if cause.is_cluster_error() || cause.kind() == ServerErrorKind::CrossSlot.into() {
+                self.topology.set(Topology::Cluster);
+            }
             let redirect = cause.redirect_node().and_then(|(address, _)| address.rsplit_once(':'));
             match redirect.and_then(|(host, port)| Some((host, port.parse().ok()?))) {
                 _ if attempts == MAX_ATTEMPTS => return Err(node.error(&cause)),
                 Some((host, port)) => {
                     is_asking = cause.kind() == ServerErrorKind::Ask.into();
                     with_source = is_asking;
-                    self.is_standalone.set(false);
+
                     node = self.follow(node.neighbour(host, port)).await?;
                 }
                 None if cause.kind() == ServerErrorKind::NoScript.into() => with_source = true,
@@ -129,11 +161,11 @@ impl Router {
         let outcomes = join_all(known.iter().map(refresh)).await;
         // A node that is cut off from the others has an old map, so do not always ask the same one.
         fastrand::shuffle(&mut known);
-        for node in known.iter().filter(|_| !self.is_standalone.get()) {
+        for node in known.iter().filter(|_| self.topology.get() == Topology::Cluster) {
             match node.query::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS")).await {
                 Ok(ranges) if self.adopt(node, &ranges).is_some() => break,
-                Err(cause) if is_not_offered(cause.kind()) => self.is_standalone.set(true),
-                _ => {}
+                Ok(_) => {}
+                Err(cause) => self.topology.set(Topology::from_refusal(&cause)),
             }
         }
         let mut new = self.nodes.borrow().clone();
@@ -180,9 +212,4 @@ impl Router {
 
 fn read<T: FromRedisValue>(value: &Value) -> Option<T> {
     T::from_redis_value_ref(value).ok()
-}
-
-/// Whether a server has no such command, or none for this user.
-fn is_not_offered(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::Server(ServerErrorKind::ResponseError | ServerErrorKind::NoPerm))
 }

@@ -133,11 +133,11 @@ async fn serve(
     inbox: UnboundedReceiver<Call>,
     report: blocking::Sender<Result<Handle, Error>>,
 ) {
-    let (timeline, timeout) = (settings.timeline.clone(), settings.timeout);
+    let timeline = settings.timeline.clone();
     let router = Rc::new(Router::new(settings));
     // On a refusal no store is made, so the inbox closes.
     let _ = report.send(router.survey().await.map(|()| Handle::current()));
-    let dispatcher = Rc::new(Dispatcher::new(Rc::clone(&router), memory, timeline, timeout));
+    let dispatcher = Rc::new(Dispatcher::new(Rc::clone(&router), memory, timeline));
     tokio::task::spawn_local(async move { router.maintain().await });
     dispatcher.serve(inbox).await;
 }

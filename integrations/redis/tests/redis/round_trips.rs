@@ -8,7 +8,7 @@ use ratecore_redis::block_on;
 use ratecore_redis_servers::Server;
 
 use crate::support::proxy::Proxy;
-use crate::support::{DENIAL_TRUSTED_FOR, Limiter, open, patient, permits, shared};
+use crate::support::{DENIAL_TRUSTED_FOR, Limiter, names, open, patient, permits, run, shared};
 
 #[test]
 fn an_uncontended_check_takes_one_round_trip() {
@@ -29,6 +29,22 @@ fn concurrent_checks_of_a_key_share_round_trips_and_keep_their_order() {
     assert!(decisions.iter().all(|decision| decision.is_allowed() && !decision.is_fallback()));
     assert!(decisions.iter().map(|decision| decision.remaining()).eq((0..500).rev()));
     assert!(server.script_calls() <= 25, "{}", server.script_calls());
+}
+
+#[test]
+fn concurrent_checks_of_many_keys_share_script_calls_and_not_their_failures() {
+    let Some(server) = Server::start() else { return };
+    let limiter: Limiter = open(&server.url()).limiter("api", permits(2));
+    assert!(shared(limiter.check("500")).is_allowed());
+    let name = names(&server).remove(0);
+    run::<()>(&server, &format!("DEL {name}"));
+    run::<()>(&server, &format!("RPUSH {name} junk"));
+
+    let decisions = block_on(join_all((0..1_000).map(|key| limiter.check(&key.to_string()))));
+    for (key, decision) in decisions.iter().enumerate() {
+        assert_eq!((decision.remaining(), decision.is_fallback()), (1, key == 500), "{key}");
+    }
+    assert!(server.script_calls() < 1_000, "{}", server.script_calls());
 }
 
 #[test]

@@ -22,9 +22,10 @@ fn the_script_refuses_a_write_ahead_of_the_server_or_too_far_behind() {
 
     for (key, at) in [("ahead", now + MINUTE), ("recent", now - MINUTE), ("old", now - 3 * MINUTE)]
     {
-        let arguments = ("", "", micros(at), micros(max_lag), "value");
-        let reply = script.key(key).arg(arguments).invoke(&mut server.connection()).unwrap();
-        assert_eq!(matches!(reply, Value::Int(_)), key == "recent", "{key}: {reply:?}");
+        let arguments = (micros(max_lag), "", "", micros(at), "value", "");
+        let (_, [refusal]): (u64, [Value; 1]) =
+            script.key(key).arg(arguments).invoke(&mut server.connection()).unwrap();
+        assert_eq!(refusal == Value::Nil, key == "recent", "{key}: {refusal:?}");
     }
     assert_eq!(names(&server), ["recent"]);
 }
