@@ -2,10 +2,14 @@
 //!
 //! Contenders take turns in short rounds, so that a busy spell on the machine falls on all of them.
 
+mod latency;
 mod layout;
+mod notes;
 mod row;
 mod table;
+mod totals;
 
+use std::array;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,7 +21,7 @@ use self::row::{Figures, Row};
 use self::table::Table;
 use crate::contender::Contender;
 use crate::growth::{Growth, Metric};
-use crate::workload::{self, Target, Workload};
+use crate::workload::{self, Section, Target, Workload};
 
 const STALL_ROUNDS: usize = 3;
 
@@ -51,7 +55,8 @@ impl Args {
     }
 
     fn thread_counts(&self, workload: &dyn Workload) -> Vec<usize> {
-        let selected = |&threads: &usize| self.selects(&workload.name(threads));
+        let selected =
+            |&threads: &usize| row_names(workload, threads).iter().any(|name| self.selects(name));
         workload.threads().iter().copied().filter(selected).collect()
     }
 
@@ -82,14 +87,15 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut out = io::stdout().lock();
     let mut gap = "";
-    for layout in [&Layout::RIVALS, &Layout::BASELINE, &Layout::VERBS, &Layout::HTTP] {
-        let workloads = workloads.iter().map(Box::as_ref).filter(|row| layout.shows(row.target()));
-        let growths = growths.iter().filter(|row| layout.shows(row.target()));
+    for layout in &Layout::ALL {
+        let workloads =
+            workloads.iter().map(Box::as_ref).filter(|row| row.section() == layout.section);
+        let growths = growths.iter().filter(|row| row.target().section() == layout.section);
 
         let mut names = Vec::new();
         for workload in workloads.clone() {
             let thread_counts = args.thread_counts(workload).into_iter();
-            names.extend(thread_counts.map(|threads| workload.name(threads)));
+            names.extend(thread_counts.flat_map(|threads| row_names(workload, threads)));
         }
         names.extend(growths.clone().map(Growth::name));
         if names.is_empty() {
@@ -116,7 +122,14 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// One row per thread count. They share limiters, which can take longer to load than to time.
+fn row_names(workload: &dyn Workload, threads: usize) -> Vec<String> {
+    match workload.section() {
+        Section::Latency => latency::row_names(&workload.name(threads)).into(),
+        _ => vec![workload.name(threads)],
+    }
+}
+
+/// The rows of every thread count. They share limiters, which can take longer to load than to time.
 fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
     let thread_counts = args.thread_counts(workload);
     let contenders = args.included(workload.contenders());
@@ -127,19 +140,27 @@ fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
         runners.push(fixture.load(contender).with_context(context)?);
     }
 
-    let calls = workload.calls_per_round();
+    let (rounds, calls, target) =
+        (args.rounds.get(), workload.calls_per_round(), workload.target());
     let mut rows = Vec::new();
     for threads in thread_counts {
-        let name = workload.name(threads);
-        let mut figures = interleave(&contenders, args.rounds.get(), median, |side| {
-            let elapsed = runners[side].time(threads, calls)?;
-            Ok(elapsed.as_nanos() as f64 / calls as f64)
-        })
-        .with_context(|| name.clone())?;
-        if let Target::Layer(_) = workload.target() {
-            subtract_floor(&mut figures).with_context(|| name.clone())?;
+        let figures = match workload.section() {
+            Section::Latency => interleave(&contenders, rounds, median, |side| {
+                latency::percentiles(runners[side].time_each(threads, calls)?)
+            })
+            .map(Vec::from),
+            _ => interleave(&contenders, rounds, median, |side| {
+                Ok([runners[side].time(threads, calls)?.as_nanos() as f64 / calls as f64])
+            })
+            .map(Vec::from),
+        };
+        let figures = figures.with_context(|| workload.name(threads))?;
+        for (name, mut figures) in row_names(workload, threads).into_iter().zip(figures) {
+            if let Target::Layer(_) = target {
+                subtract_floor(&mut figures).with_context(|| name.clone())?;
+            }
+            rows.push(Row { name, unit: "ns", target, figures });
         }
-        rows.push(Row { name, unit: "ns", target: workload.target(), figures });
     }
     Ok(rows)
 }
@@ -160,8 +181,9 @@ fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
         Metric::Heap => ("B/key", 1, least),
     };
     let contenders = args.included(growth.contenders());
-    let figures = interleave(&contenders, rounds, summary, |side| growth.measure(contenders[side]))
-        .with_context(|| growth.name())?;
+    let sample = |side: usize| Ok([growth.measure(contenders[side])?]);
+    let [figures] =
+        interleave(&contenders, rounds, summary, sample).with_context(|| growth.name())?;
     Ok(Row { name: growth.name(), unit, target: growth.target(), figures })
 }
 
@@ -176,24 +198,27 @@ fn least(sorted: &[f64]) -> f64 {
     sorted[0]
 }
 
-/// Samples each contender once per round. `sample` takes an index into `contenders`.
-fn interleave(
+/// Samples each contender once per round, for `N` rows. `sample` takes an index into `contenders`.
+fn interleave<const N: usize>(
     contenders: &[Contender],
     rounds: usize,
     summary: Summary,
-    mut sample: impl FnMut(usize) -> Result<f64>,
-) -> Result<Figures> {
+    mut sample: impl FnMut(usize) -> Result<[f64; N]>,
+) -> Result<[Figures; N]> {
     let mut samples = vec![Vec::new(); contenders.len()];
     for _ in 0..rounds {
         for (side, &contender) in contenders.iter().enumerate() {
             samples[side].push(sample(side).context(contender)?);
         }
     }
-    let figures = samples.into_iter().map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        summary(&samples)
-    });
-    Ok(contenders.iter().copied().zip(figures).collect())
+    Ok(array::from_fn(|row| {
+        let figures = samples.iter().map(|rounds| {
+            let mut samples: Vec<_> = rounds.iter().map(|round| round[row]).collect();
+            samples.sort_by(f64::total_cmp);
+            summary(&samples)
+        });
+        contenders.iter().copied().zip(figures).collect()
+    }))
 }
 
 #[cfg(test)]
@@ -212,7 +237,8 @@ mod tests {
     fn contenders_take_turns_and_keep_their_own_samples() -> Result<()> {
         let contenders = [Contender::Ratecore, Contender::Floor];
         let mut samples = [9.0, 4.0, 1.0, 6.0, 2.0, 5.0].into_iter();
-        let figures = interleave(&contenders, 3, median, |_| samples.next().context("spent"))?;
+        let [figures] =
+            interleave(&contenders, 3, median, |_| Ok([samples.next().context("spent")?]))?;
         assert_eq!(figures[&Contender::Ratecore], 2.0);
         assert_eq!(figures[&Contender::Floor], 5.0);
         Ok(())

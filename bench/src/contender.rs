@@ -1,5 +1,8 @@
 //! The limiters being measured, behind one interface.
 
+mod admin;
+mod batch;
+mod fields;
 mod floor;
 mod governor;
 #[cfg(feature = "http")]
@@ -9,9 +12,11 @@ pub(crate) mod policy;
 mod rate_net;
 mod ratecore;
 mod verbs;
+mod way;
 
 use std::fmt;
 use std::hash::{Hash, RandomState};
+use std::hint::black_box;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +24,13 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
+pub(crate) use self::floor::Idle;
 use self::floor::{Floor, LoneCas};
 pub(crate) use self::verbs::Verb;
 use crate::quota::Quota;
+use crate::stopwatch::Stopwatch;
 use crate::stream::StreamClock;
+use crate::workload::THREADS;
 
 /// One side of a comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -52,10 +60,20 @@ impl Contender {
         match self {
             Self::Ratecore => ratecore::keyed(setup),
             Self::Baseline => ratecore::keyed(&setup.baseline()),
+            Self::RateNet => rate_net::keyed(setup),
+            _ => self.gcra(setup),
+        }
+    }
+
+    /// Like [`keyed`](Self::keyed) for GCRA alone, which compiles a tenth as much for each key type.
+    pub(crate) fn gcra<K: MapKey>(self, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+        match self {
+            Self::Ratecore => ratecore::keyed_gcra(setup),
+            Self::Baseline => ratecore::keyed_gcra(&setup.baseline()),
             Self::Governor => governor::keyed::<K, RandomState>(setup),
             Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
             Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
-            Self::RateNet => rate_net::keyed(setup),
+            Self::RateNet => bail!("rate-net takes only some types of key"),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
         }
     }
@@ -72,16 +90,51 @@ impl Contender {
         }
     }
 
-    /// Only ratecore uses the verb. The others make their plain check.
-    pub(crate) fn with_verb<K: Key>(
-        self,
-        verb: Verb,
-        setup: &Setup,
-    ) -> Result<Box<dyn Subject<K>>> {
+    /// Only ratecore uses the verb.
+    pub(crate) fn with_verb(self, verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
+        self.ratecore_or_plain(setup, |setup| verbs::keyed(verb, setup))
+    }
+
+    /// Only ratecore checks in batches.
+    pub(crate) fn batched<K: MapKey>(self, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+        self.ratecore_or_plain(setup, batch::keyed)
+    }
+
+    /// Only ratecore chooses its algorithm at run time.
+    pub(crate) fn any_algorithm(self, setup: &Setup) -> Result<Box<dyn Subject<String>>> {
+        self.ratecore_or_plain(setup, ratecore::keyed_any)
+    }
+
+    /// Only ratecore borrows the parts of a pair. The others are lent one that is already owned.
+    pub(crate) fn borrowing(self, setup: &Setup) -> Result<Box<dyn Subject<(String, u64)>>> {
+        self.ratecore_or_plain(setup, way::borrowing)
+    }
+
+    /// A keyed limiter whose caller reads all that a decision tells.
+    pub(crate) fn reading_fields(self, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
         match self {
-            Self::Ratecore => verbs::keyed(verb, setup),
-            _ => self.keyed(setup),
+            Self::Governor => fields::governor_keyed::<RandomState>(setup),
+            Self::GovernorAhash => fields::governor_keyed::<ahash::RandomState>(setup),
+            _ => self.ratecore_or_plain(setup, fields::ratecore_keyed),
         }
+    }
+
+    /// An unkeyed limiter whose caller reads all that a decision tells.
+    pub(crate) fn reading_fields_unkeyed(self, setup: &Setup) -> Result<Box<dyn Subject<()>>> {
+        match self {
+            Self::Ratecore => fields::ratecore_unkeyed(setup),
+            Self::Governor => fields::governor_unkeyed(setup),
+            _ => self.unkeyed(setup),
+        }
+    }
+
+    /// What `build` makes for ratecore. The others make their plain check.
+    fn ratecore_or_plain<K: MapKey>(
+        self,
+        setup: &Setup,
+        build: impl FnOnce(&Setup) -> Result<Box<dyn Subject<K>>>,
+    ) -> Result<Box<dyn Subject<K>>> {
+        if self == Self::Ratecore { build(setup) } else { self.gcra(setup) }
     }
 
     /// An unkeyed limiter whose requests are their times.
@@ -106,6 +159,8 @@ pub(crate) struct Setup {
     pub(crate) quota: Quota,
     /// How many keys it must be able to hold.
     pub(crate) keys: u32,
+    /// The most threads that will call it at once.
+    pub(crate) threads: usize,
     /// Whether every thread has to write the same state.
     pub(crate) contended: bool,
     /// Whether the keys may need more memory than a default budget allows.
@@ -116,7 +171,8 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) fn new(quota: Quota, keys: u32) -> Self {
-        Self { quota, keys, contended: false, unbounded_memory: false, clock: None }
+        let threads = THREADS[THREADS.len() - 1];
+        Self { quota, keys, threads, contended: false, unbounded_memory: false, clock: None }
     }
 
     fn baseline(&self) -> Self {
@@ -148,6 +204,13 @@ pub(crate) trait Subject<K>: Sync {
         requests.iter().filter(|key| self.admits(key)).count()
     }
 
+    /// Like [`count_admitted`](Self::count_admitted), but times each call by itself.
+    fn time_each(&self, requests: &[K], stopwatch: &mut Stopwatch) -> usize {
+        // Behind a pointer, no part of the check can be hoisted out of the timed span.
+        let admits: fn(&Self, &K) -> bool = black_box(Self::admits);
+        requests.iter().filter(|key| stopwatch.time(|| admits(self, key))).count()
+    }
+
     /// Fails if a key was dropped or turned away, since a smaller table is a faster one.
     fn ensure_stores(&self, keys: u32) -> Result<()> {
         if let Some(stored) = self.stored_keys() {
@@ -157,11 +220,16 @@ pub(crate) trait Subject<K>: Sync {
     }
 }
 
-/// A key that every contender accepts, each in its cheapest form.
-pub(crate) trait Key:
-    ::ratecore::Key<Owned = Self> + rate_net::Key + Clone + Eq + Hash + Send + Sync + 'static
+/// A key that ratecore and governor accept.
+pub(crate) trait MapKey:
+    ::ratecore::Key<Owned = Self> + Clone + Eq + Hash + Send + Sync + 'static
 {
 }
+
+impl<K: ::ratecore::Key<Owned = K> + Clone + Eq + Hash + Send + Sync + 'static> MapKey for K {}
+
+/// A key that every contender accepts, each in its cheapest form.
+pub(crate) trait Key: MapKey + rate_net::Key {}
 
 impl Key for u64 {}
 impl Key for IpAddr {}

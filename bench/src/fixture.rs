@@ -1,18 +1,21 @@
 //! Runs a workload: lays out its requests, loads a limiter with its keys, and times the checks.
 
+mod newcomers;
 pub(crate) mod paced;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{iter, panic, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 
+pub(crate) use self::newcomers::Newcomers;
 use crate::contender::{Contender, Setup, Subject};
-use crate::workload::THREADS;
+use crate::stopwatch::Stopwatch;
 
 /// A workload's keys and requests, shared by all its contenders.
 pub trait Fixture {
@@ -26,13 +29,22 @@ pub trait Fixture {
 
 /// A loaded limiter, and how far it has come through the requests.
 pub trait Runner {
-    /// Makes the next `calls` checks per thread on `threads` threads, one of [`THREADS`], and
-    /// returns the time from their common start until the last is done.
+    /// Makes the next `calls` checks per thread on `threads` threads, and returns the time from
+    /// their common start until the last is done.
     ///
     /// # Errors
     ///
     /// Fails if the limiter admits the wrong number of requests.
     fn time(&mut self, threads: usize, calls: usize) -> Result<Duration>;
+
+    /// Like [`time`](Self::time), but returns the time of each call.
+    ///
+    /// # Errors
+    ///
+    /// Also fails if the workload has no use for single calls.
+    fn time_each(&mut self, _threads: usize, _calls: usize) -> Result<Vec<Duration>> {
+        bail!("its calls cannot be timed singly")
+    }
 }
 
 type Build<K> = dyn Fn(Contender, &Setup) -> Result<Box<dyn Subject<K>>>;
@@ -55,25 +67,28 @@ impl<K: Clone + Sync + 'static> Requests<K> {
         exhausted: u32,
         order: impl Fn(&mut Rng) -> Vec<u32>,
     ) -> Box<dyn Fixture> {
+        Box::new(Self::new(setup, Box::new(build), keys, exhausted, order))
+    }
+
+    /// Only as many of `keys` as `setup` says are known in advance.
+    fn new(
+        setup: Setup,
+        build: Box<Build<K>>,
+        mut keys: Vec<K>,
+        exhausted: u32,
+        order: impl Fn(&mut Rng) -> Vec<u32>,
+    ) -> Self {
         let mut rng = Rng::with_seed(0);
-        let streams = iter::repeat_with(|| Stream::new(&keys, order(&mut rng)))
-            .take(THREADS[THREADS.len() - 1])
-            .collect();
-        Box::new(Self { setup, build: Box::new(build), keys, exhausted, streams })
+        let streams =
+            iter::repeat_with(|| Stream::new(&keys, order(&mut rng))).take(setup.threads).collect();
+        keys.truncate(setup.keys as usize);
+        Self { setup, build, keys, exhausted, streams }
     }
 }
 
 impl<K: Sync> Fixture for Requests<K> {
     fn load(&self, contender: Contender) -> Result<Box<dyn Runner + '_>> {
-        let limiter = (self.build)(contender, &self.setup)?;
-        let quota = &self.setup.quota;
-        for (id, key) in (0..).zip(&self.keys) {
-            let cost = if id < self.exhausted { quota.burst } else { quota.cost_to_stay_live() };
-            ensure!(limiter.admits_n(key, cost), "denied a new key");
-        }
-        limiter.prepare(&self.keys)?;
-        limiter.ensure_stores(self.setup.keys)?;
-        Ok(Box::new(Loaded { requests: self, contender, limiter, position: 0 }))
+        Ok(Box::new(Loaded::new(self, contender)?))
     }
 }
 
@@ -84,15 +99,32 @@ struct Loaded<'a, K> {
     position: usize,
 }
 
-impl<K: Sync> Runner for Loaded<'_, K> {
-    fn time(&mut self, threads: usize, calls: usize) -> Result<Duration> {
+impl<'a, K: Sync> Loaded<'a, K> {
+    fn new(requests: &'a Requests<K>, contender: Contender) -> Result<Self> {
+        let Requests { setup, build, keys, exhausted, .. } = requests;
+        let (limiter, quota) = (build(contender, setup)?, &setup.quota);
+        for (id, key) in (0..).zip(keys) {
+            let cost = if id < *exhausted { quota.burst } else { quota.cost_to_stay_live() };
+            ensure!(limiter.admits_n(key, cost), "denied a new key");
+        }
+        limiter.prepare(keys)?;
+        limiter.ensure_stores(setup.keys)?;
+        Ok(Self { requests, contender, limiter, position: 0 })
+    }
+
+    /// Races threads through their next requests. `work` counts the admissions in one's laps.
+    fn run(
+        &mut self,
+        threads: usize,
+        calls: usize,
+        work: impl Fn(&dyn Subject<K>, &mut dyn Iterator<Item = &[K]>) -> usize + Sync,
+    ) -> Result<Duration> {
         let span = self.position..self.position + calls;
         self.position = span.end;
 
         let streams = &self.requests.streams[..threads];
-        let (elapsed, admitted) = race(streams, |stream| {
-            laps(&stream.keys, &span).map(|lap| self.limiter.count_admitted(lap)).sum()
-        });
+        let (elapsed, admitted) =
+            race(streams, |stream| work(&*self.limiter, &mut laps(&stream.keys, &span)));
 
         let expected = streams
             .iter()
@@ -105,6 +137,23 @@ impl<K: Sync> Runner for Loaded<'_, K> {
             threads * calls,
         );
         Ok(elapsed)
+    }
+}
+
+impl<K: Sync> Runner for Loaded<'_, K> {
+    fn time(&mut self, threads: usize, calls: usize) -> Result<Duration> {
+        self.run(threads, calls, |limiter, laps| laps.map(|lap| limiter.count_admitted(lap)).sum())
+    }
+
+    fn time_each(&mut self, threads: usize, calls: usize) -> Result<Vec<Duration>> {
+        let (finished, stopwatches) = mpsc::channel();
+        self.run(threads, calls, |limiter, laps| {
+            let mut stopwatch = Stopwatch::with_capacity(calls);
+            let admitted = laps.map(|lap| limiter.time_each(lap, &mut stopwatch)).sum();
+            finished.send(stopwatch).expect("the receiver outlives the race");
+            admitted
+        })?;
+        Ok(stopwatches.try_iter().flat_map(Stopwatch::into_times).collect())
     }
 }
 

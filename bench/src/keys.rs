@@ -1,5 +1,7 @@
 //! Generated keys. Each generator gives distinct keys for distinct ids.
 
+pub(crate) mod untuned;
+
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -59,13 +61,14 @@ pub(crate) use with_generator;
 /// Multiplying by an odd number scatters ids without making any two equal.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
 
+const DOCUMENTATION_PREFIX: u128 = 0x2001_0db8 << 96;
+
 pub(crate) fn integer(id: u32) -> u64 {
     (u64::from(id) + 1).wrapping_mul(SCATTER)
 }
 
 /// Three IPv4 addresses to each IPv6 one, as a public server sees both.
 pub(crate) fn address(id: u32) -> IpAddr {
-    const DOCUMENTATION_PREFIX: u128 = 0x2001_0db8 << 96;
     let bits = integer(id);
     if id % 4 == 3 {
         Ipv6Addr::from_bits(DOCUMENTATION_PREFIX | (u128::from(bits) << 32) | 1).into()

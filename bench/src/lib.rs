@@ -18,4 +18,5 @@ pub mod workload;
 mod heap;
 mod keys;
 mod quota;
+mod stopwatch;
 mod stream;

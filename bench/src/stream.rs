@@ -9,6 +9,9 @@ pub(crate) use self::clock::StreamClock;
 /// Long enough that a branch predictor cannot learn a stream by heart.
 const UNLEARNABLE_LEN: u32 = 1 << 18;
 
+/// How many calls a key of a shifting hot set gets, on average, before it cools.
+pub(crate) const CALLS_PER_SHIFT: u32 = 8;
+
 fn len_for(keys: u32) -> u32 {
     match keys {
         // There is no order to learn, so a longer stream would only fill the cache.
@@ -45,6 +48,25 @@ pub(crate) fn zipf(keys: u32, rng: &mut Rng) -> Vec<u32> {
             cumulative.partition_point(|&weight| weight < point) as u32
         })
         .collect()
+}
+
+/// Any key of a hot hundredth, which slides round all the keys, one every [`CALLS_PER_SHIFT`] calls.
+pub(crate) fn shifting(keys: u32, rng: &mut Rng) -> Vec<u32> {
+    let hot = keys.div_ceil(100);
+    (0..keys * CALLS_PER_SHIFT).map(|n| (n / CALLS_PER_SHIFT + rng.u32(..hot)) % keys).collect()
+}
+
+/// One call in ten for any of the `known` keys. Each of the others is for the next new key.
+pub(crate) fn mostly_new(known: u32, calls: usize, rng: &mut Rng) -> Vec<u32> {
+    let mut newest = known - 1;
+    let next = |_| {
+        if rng.u32(..10) == 0 {
+            return rng.u32(..known);
+        }
+        newest += 1;
+        newest
+    };
+    (0..calls).map(next).collect()
 }
 
 /// A recording played over and over. Its clients trade keys before each pass, which keeps its
@@ -88,6 +110,22 @@ mod tests {
         let counts = histogram(&zipf(1_000, &mut Rng::with_seed(0)), 1_000);
         let first_to_tenth = f64::from(counts[0]) / f64::from(counts[9]);
         assert!((9.0..11.0).contains(&first_to_tenth), "{first_to_tenth}");
+    }
+
+    #[test]
+    fn a_hot_set_is_small_at_any_time_but_reaches_nearly_every_key() {
+        let ids = shifting(10_000, &mut Rng::with_seed(0));
+        let reached = |ids| histogram(ids, 10_000).iter().filter(|&&count| count > 0).count();
+        assert!(ids.chunks(800).all(|ids| reached(ids) <= 200));
+        assert!(reached(&ids) > 9_900);
+    }
+
+    #[test]
+    fn nine_calls_in_ten_bring_a_new_key() {
+        let mut ids = mostly_new(100, 10_000, &mut Rng::with_seed(0));
+        ids.retain(|&id| id >= 100);
+        assert!(ids.is_sorted_by(|a, b| a < b));
+        assert!((8_900..9_100).contains(&ids.len()), "{}", ids.len());
     }
 
     #[test]

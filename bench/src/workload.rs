@@ -1,6 +1,7 @@
 //! Checks of keys that the limiter already knows: which keys, in what order, with what answer.
 
 pub(crate) mod algorithms;
+mod inputs;
 #[cfg(feature = "http")]
 mod layer;
 mod outcome;
@@ -15,14 +16,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::algorithms::AlgorithmWorkload;
+use self::inputs::InputWorkload;
 use self::rivals::RivalWorkload;
-pub use self::target::{Bound, Target};
-pub(crate) use self::target::{LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR};
+pub(crate) use self::target::Goal;
+pub use self::target::{Bound, Section, Target};
 use self::verbs::{CallerTimeWorkload, VerbWorkload};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
 
-/// The thread counts that a workload can run with, in ascending order.
+/// The thread counts that most workloads run with, in ascending order.
 pub const THREADS: [usize; 2] = [1, 2];
 
 const FEW_KEYS: u32 = 10_000;
@@ -52,9 +54,9 @@ pub trait Workload {
     /// What ratecore must reach.
     fn target(&self) -> Target;
 
-    /// Whether criterion, which takes far longer over a row, runs it as well as `compare`.
-    fn runs_under_criterion(&self) -> bool {
-        true
+    /// The table that shows it.
+    fn section(&self) -> Section {
+        self.target().section()
     }
 
     /// Generates the keys and requests, which are the same on every call.
@@ -70,7 +72,8 @@ pub fn all(recordings: &[PathBuf]) -> Result<Vec<Box<dyn Workload>>> {
     let workloads = boxed(RivalWorkload::all(recordings)?)
         .chain(boxed(AlgorithmWorkload::all()))
         .chain(boxed(VerbWorkload::all()))
-        .chain(boxed(vec![CallerTimeWorkload]));
+        .chain(boxed(vec![CallerTimeWorkload]))
+        .chain(boxed(InputWorkload::all()));
     #[cfg(feature = "http")]
     let workloads = workloads
         .chain(boxed(layer::LayerWorkload::all()))
@@ -100,7 +103,12 @@ fn rehearse(workload: &dyn Workload) -> Result<()> {
         let context = |threads| format!("{}: {contender}", workload.name(threads));
         let mut runner = fixture.load(contender).with_context(|| context(1))?;
         for &threads in workload.threads() {
-            runner.time(threads, 3_000).with_context(|| context(threads))?;
+            if workload.section() == Section::Latency {
+                let times = runner.time_each(threads, 3_000).with_context(|| context(threads))?;
+                assert!(!times.is_empty(), "{}", context(threads));
+            } else {
+                runner.time(threads, 3_000).with_context(|| context(threads))?;
+            }
         }
     }
     Ok(())

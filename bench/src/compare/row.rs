@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::contender::Contender;
-use crate::workload::{Bound, LEAD_OVER_AHASH, LEAD_OVER_GOVERNOR, Target};
+use crate::workload::{Bound, Goal, Target};
 
-/// What the geometric mean of the lead over governor with ahash must reach.
-pub(super) const MEAN_LEAD_OVER_AHASH: f64 = 2.0;
 /// A row that takes at most this multiple of the floor's time has met any target.
 const NEAR_FLOOR: f64 = 1.1;
 
@@ -22,6 +20,16 @@ pub(super) enum Verdict {
     /// It depends on a contender that did not run.
     Unknown,
     NoTarget,
+}
+
+impl Verdict {
+    fn of_both(first: Option<bool>, second: Option<bool>) -> Self {
+        match (first, second) {
+            (Some(true), Some(true)) => Self::Met,
+            (Some(false), _) | (_, Some(false)) => Self::Missed,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 impl From<Option<bool>> for Verdict {
@@ -61,10 +69,9 @@ impl Row {
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        let leads = |peer, factor| self.lead_over(peer).map(|lead| lead >= factor);
-        let near_floor = leads(Contender::Floor, NEAR_FLOOR.recip());
+        let leads = |peer, factor| self.leads(peer, factor);
         match self.target {
-            Target::Floor | Target::Verb(Some(Bound::Floor)) => near_floor.into(),
+            Target::Floor | Target::Verb(Some(Bound::Floor)) => self.is_near_floor().into(),
             Target::Lead(factor) | Target::Verb(Some(Bound::OverGovernor(factor))) => {
                 leads(Contender::Governor, factor).into()
             }
@@ -73,33 +80,47 @@ impl Row {
                 leads(Contender::Baseline, factor.recip()).into()
             }
             Target::Layer(Some(factor)) => leads(Contender::TowerGovernor, factor.recip()).into(),
-            Target::Verb(None) | Target::Layer(None) => Verdict::NoTarget,
-            Target::Baseline { within, lead_over_rate_net } => match (
+            Target::Verb(None) | Target::Layer(None) | Target::None => Verdict::NoTarget,
+            Target::Baseline { within, lead_over_rate_net } => Verdict::of_both(
                 within.map_or(Some(true), |factor| leads(Contender::Baseline, factor.recip())),
                 lead_over_rate_net.map_or(Some(true), |factor| leads(Contender::RateNet, factor)),
-            ) {
-                (Some(true), Some(true)) => Verdict::Met,
-                (Some(false), _) | (_, Some(false)) => Verdict::Missed,
-                _ => Verdict::Unknown,
-            },
-            Target::KnownKey => match (
-                leads(Contender::Governor, LEAD_OVER_GOVERNOR),
-                leads(Contender::GovernorAhash, LEAD_OVER_AHASH),
-                near_floor,
-            ) {
-                (Some(true), Some(true), _) => Verdict::Met,
-                (_, _, Some(true)) => Verdict::AtFloor,
-                (Some(false), _, Some(false)) | (_, Some(false), Some(false)) => Verdict::Missed,
-                _ => Verdict::Unknown,
-            },
+            ),
+            Target::Keyed => self.verdict_by(Goal::FULL),
+            Target::Unkeyed => {
+                self.or_near_floor(leads(Contender::Governor, Goal::FULL.over_governor).into())
+            }
         }
+    }
+
+    /// The verdict on a keyed row.
+    pub(super) fn verdict_by(&self, goal: Goal) -> Verdict {
+        self.or_near_floor(Verdict::of_both(
+            self.leads(Contender::Governor, goal.over_governor),
+            self.leads(Contender::GovernorAhash, goal.over_ahash),
+        ))
+    }
+
+    fn or_near_floor(&self, verdict: Verdict) -> Verdict {
+        match (verdict, self.is_near_floor()) {
+            (Verdict::Met, _) | (_, Some(false)) => verdict,
+            (_, Some(true)) => Verdict::AtFloor,
+            (_, None) => Verdict::Unknown,
+        }
+    }
+
+    fn is_near_floor(&self) -> Option<bool> {
+        self.leads(Contender::Floor, NEAR_FLOOR.recip())
+    }
+
+    fn leads(&self, peer: Contender, factor: f64) -> Option<bool> {
+        Some(self.lead_over(peer)? >= factor)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::Contender::{Baseline, Floor, Governor, GovernorAhash, RateNet, Ratecore};
-    use super::Target::{KnownKey, Lead, Verb, Within};
+    use super::Target::{Keyed, Lead, Verb, Within};
     use super::Verdict::{AtFloor, Met, Missed, NoTarget, Unknown};
     use super::*;
 
@@ -115,16 +136,16 @@ mod tests {
     }
 
     #[test]
-    fn a_known_key_needs_both_leads_or_the_floor() {
+    fn a_keyed_row_needs_both_leads_or_the_floor() {
         for (shipped, ahash, floor, expected) in [
-            (20.0, 15.0, 5.0, Met),
-            (19.9, 15.0, 5.0, Missed),
-            (20.0, 14.9, 5.0, Missed),
+            (20.0, 20.0, 5.0, Met),
+            (19.9, 20.0, 5.0, Missed),
+            (20.0, 19.9, 5.0, Missed),
             (10.0, 10.0, 9.1, AtFloor),
             (10.0, 10.0, 9.0, Missed),
         ] {
             let peers = [(Governor, shipped), (GovernorAhash, ahash), (Floor, floor)];
-            assert_eq!(verdict(KnownKey, &peers), expected, "{peers:?}");
+            assert_eq!(verdict(Keyed, &peers), expected, "{peers:?}");
         }
     }
 
@@ -158,7 +179,7 @@ mod tests {
 
     #[test]
     fn nothing_is_claimed_about_a_peer_that_did_not_run() {
-        assert_eq!(verdict(KnownKey, &[(Governor, 30.0), (Floor, 5.0)]), Unknown);
+        assert_eq!(verdict(Keyed, &[(Governor, 30.0), (Floor, 5.0)]), Unknown);
         assert_eq!(verdict(Lead(1.5), &[]), Unknown);
     }
 }

@@ -59,6 +59,19 @@ impl Subject<Duration> for LoneCas {
     }
 }
 
+/// Does nothing, so that timing it shows what the timing costs.
+pub(crate) struct Idle;
+
+impl Subject<()> for Idle {
+    fn admits(&self, (): &()) -> bool {
+        true
+    }
+
+    fn admits_n(&self, (): &(), _cost: u32) -> bool {
+        true
+    }
+}
+
 #[inline(always)]
 fn stamp(word: &AtomicU64, now: u64) -> bool {
     word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok()

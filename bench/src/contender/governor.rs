@@ -8,14 +8,14 @@ use governor::clock::DefaultClock;
 use governor::state::keyed::DashMapStateStore;
 use governor::{DefaultDirectRateLimiter, RateLimiter};
 
-use super::{Key, Setup, Subject};
+use super::{MapKey, Setup, Subject};
 use crate::quota::{Algorithm, Quota};
 
 type Keyed<K, S> = RateLimiter<K, DashMapStateStore<K, S>, DefaultClock>;
 
 pub(super) fn keyed<K, S>(setup: &Setup) -> Result<Box<dyn Subject<K>>>
 where
-    K: Key,
+    K: MapKey,
     S: BuildHasher + Clone + Default + Send + Sync + 'static,
 {
     let quota = translate(&setup.quota)?;
@@ -26,7 +26,7 @@ pub(super) fn unkeyed(setup: &Setup) -> Result<Box<dyn Subject<()>>> {
     Ok(Box::new(RateLimiter::direct(translate(&setup.quota)?)))
 }
 
-fn translate(quota: &Quota) -> Result<governor::Quota> {
+pub(super) fn translate(quota: &Quota) -> Result<governor::Quota> {
     quota
         .period
         .checked_div(quota.count)
@@ -37,7 +37,7 @@ fn translate(quota: &Quota) -> Result<governor::Quota> {
         .with_context(|| format!("governor cannot express {quota:?}"))
 }
 
-impl<K: Key, S: BuildHasher + Clone + Send + Sync> Subject<K> for Keyed<K, S> {
+impl<K: MapKey, S: BuildHasher + Clone + Send + Sync> Subject<K> for Keyed<K, S> {
     #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.check_key(key).is_ok()

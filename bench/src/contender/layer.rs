@@ -12,23 +12,25 @@ use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use ratecore_tower::policy::config::Config;
-use ratecore_tower::{Policies, RateLimitLayer};
+use ratecore_tower::{Identity, Policies, RateLimitLayer};
 use tower::{Layer, Service, service_fn};
-use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_governor::key_extractor::{KeyExtractor, PeerIpKeyExtractor, SmartIpKeyExtractor};
+use tower_governor::{GovernorError, GovernorLayer};
 
 use super::{Contender, Subject, policy};
 use crate::quota::Quota;
+use crate::stopwatch::Stopwatch;
 
 const PROXY: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-/// Where a layer finds the client's address.
+/// Where a layer finds out who the client is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Peer,
     ForwardedFor,
+    User,
 }
 
 /// What sets one client's requests apart.
@@ -36,15 +38,20 @@ pub(crate) enum Source {
 pub(crate) struct Client {
     peer: SocketAddr,
     forwarded_for: Option<HeaderValue>,
+    identity: Option<Identity>,
 }
 
 impl Client {
-    pub(crate) fn new(address: IpAddr, source: Source) -> Self {
-        let (peer, forwarded_for) = match source {
-            Source::Peer => (address, None),
-            Source::ForwardedFor => (PROXY, address.to_string().parse().ok()),
-        };
-        Self { peer: SocketAddr::new(peer, 50_000), forwarded_for }
+    pub(crate) fn direct(address: IpAddr) -> Self {
+        Self { peer: SocketAddr::new(address, 50_000), forwarded_for: None, identity: None }
+    }
+
+    pub(crate) fn forwarded(address: IpAddr) -> Self {
+        Self { forwarded_for: address.to_string().parse().ok(), ..Self::direct(PROXY) }
+    }
+
+    pub(crate) fn signed_in(identity: Identity) -> Self {
+        Self { identity: Some(identity), ..Self::direct(PROXY) }
     }
 
     fn request(&self) -> Request<()> {
@@ -53,7 +60,22 @@ impl Client {
         if let Some(address) = &self.forwarded_for {
             request.headers_mut().insert(X_FORWARDED_FOR, address.clone());
         }
+        if let Some(identity) = &self.identity {
+            request.extensions_mut().insert(identity.clone());
+        }
         request
+    }
+}
+
+#[derive(Clone)]
+struct UserKeyExtractor;
+
+impl KeyExtractor for UserKeyExtractor {
+    type Key = String;
+
+    fn extract<T>(&self, request: &Request<T>) -> Result<String, GovernorError> {
+        let user = request.extensions().get::<Identity>().and_then(|identity| identity.get("user"));
+        user.map(str::to_owned).ok_or(GovernorError::UnableToExtractKey)
     }
 }
 
@@ -66,7 +88,8 @@ pub(crate) fn server(
 ) -> Result<Box<dyn Subject<Client>>> {
     match (contender, source) {
         (Contender::Ratecore, _) => {
-            let mut config: Config = policy::per_address(quota, algorithm).parse()?;
+            let key = if source == Source::User { "user" } else { "ip" };
+            let mut config: Config = policy::keyed_by(key, quota, algorithm).parse()?;
             config.fallback = Some(policy::NAME.into());
             if source == Source::ForwardedFor {
                 config.client_ip.trusted_proxies = vec![PROXY.into()];
@@ -76,6 +99,7 @@ pub(crate) fn server(
         }
         (Contender::TowerGovernor, Source::Peer) => governed(quota, PeerIpKeyExtractor),
         (Contender::TowerGovernor, Source::ForwardedFor) => governed(quota, SmartIpKeyExtractor),
+        (Contender::TowerGovernor, Source::User) => governed(quota, UserKeyExtractor),
         (Contender::Floor, _) => Ok(Box::new(Server(empty_service()))),
         _ => bail!("it has no tower layer"),
     }
@@ -83,7 +107,7 @@ pub(crate) fn server(
 
 fn governed(
     quota: Quota,
-    extractor: impl KeyExtractor<Key = IpAddr> + Sync + 'static,
+    extractor: impl KeyExtractor<Key: Send + Sync> + Sync + 'static,
 ) -> Result<Box<dyn Subject<Client>>> {
     let config = GovernorConfigBuilder::default()
         .period(quota.period / quota.count)
@@ -120,6 +144,11 @@ where
     fn count_admitted(&self, requests: &[Client]) -> usize {
         let mut service = self.0.clone();
         requests.iter().filter(|client| serves(&mut service, client)).count()
+    }
+
+    fn time_each(&self, requests: &[Client], stopwatch: &mut Stopwatch) -> usize {
+        let mut service = self.0.clone();
+        requests.iter().filter(|client| stopwatch.time(|| serves(&mut service, client))).count()
     }
 }
 

@@ -1,10 +1,10 @@
 //! ratecore's policies, with no framework around them.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Result;
-use ratecore_tower::Policies;
 use ratecore_tower::policy::{Outcome, Request};
+use ratecore_tower::{Identity, Policies};
 
 use super::Subject;
 use crate::quota::Quota;
@@ -20,8 +20,8 @@ pub(crate) enum Algorithm {
     Default,
 }
 
-/// A policy file that gives each address `quota`. It ends within the policy's table.
-pub(super) fn per_address(quota: Quota, algorithm: Algorithm) -> String {
+/// A policy file that gives each value of `key` the `quota`. It ends within the policy's table.
+pub(super) fn keyed_by(key: &str, quota: Quota, algorithm: Algorithm) -> String {
     let Quota { count, period, burst, .. } = quota;
     let seconds = period.as_secs();
     let limit = match algorithm {
@@ -30,7 +30,7 @@ pub(super) fn per_address(quota: Quota, algorithm: Algorithm) -> String {
         }
         Algorithm::Default => format!("rate = '{burst}/{seconds}s'"),
     };
-    format!("[policy.{NAME}]\nkey = 'ip'\n{limit}\n")
+    format!("[policy.{NAME}]\nkey = '{key}'\n{limit}\n")
 }
 
 /// A request that no framework has routed.
@@ -57,16 +57,44 @@ impl Request for Call {
 
 /// One policy on all of `routes`. There is no fallback, so a call that misses them is not admitted.
 pub(crate) fn routed(quota: Quota, routes: &[String]) -> Result<Box<dyn Subject<Call>>> {
-    let file = format!("{}routes = {routes:?}", per_address(quota, Algorithm::Gcra));
+    let file = format!("{}routes = {routes:?}", keyed_by("ip", quota, Algorithm::Gcra));
     Ok(Box::new(Policies::new(&file.parse()?)?))
 }
 
-impl Subject<Call> for Policies {
-    fn admits(&self, call: &Call) -> bool {
+/// A request that differs from others only in who makes it.
+#[derive(Clone)]
+pub(crate) struct SignedIn(pub(crate) Identity);
+
+impl Request for SignedIn {
+    fn method(&self) -> &str {
+        "GET"
+    }
+
+    fn path(&self) -> &str {
+        "/"
+    }
+
+    fn peer(&self) -> IpAddr {
+        Ipv4Addr::LOCALHOST.into()
+    }
+
+    fn identity(&self) -> Option<&Identity> {
+        Some(&self.0)
+    }
+}
+
+/// One policy for all requests, which gives each user `quota`.
+pub(crate) fn per_user(quota: Quota) -> Result<Box<dyn Subject<SignedIn>>> {
+    let file = format!("fallback = '{NAME}'\n{}", keyed_by("user", quota, Algorithm::Gcra));
+    Ok(Box::new(Policies::new(&file.parse()?)?))
+}
+
+impl<R: Request> Subject<R> for Policies {
+    fn admits(&self, call: &R) -> bool {
         self.check(call).status().is_some_and(|status| status.outcome == Outcome::Admitted)
     }
 
-    fn admits_n(&self, call: &Call, cost: u32) -> bool {
+    fn admits_n(&self, call: &R, cost: u32) -> bool {
         (0..cost).all(|_| self.admits(call))
     }
 

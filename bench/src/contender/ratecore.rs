@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ratecore::{
-    Clock, FixedWindow, Gcra, Limiter, Nanos, Options, Rate, SlidingLog, SlidingWindow,
-    SystemClock, TokenBucket, UnkeyedLimiter,
+    AnyAlgorithm, Clock, FixedWindow, Gcra, Limiter, Nanos, Options, Rate, SlidingLog,
+    SlidingWindow, SystemClock, TokenBucket, UnkeyedLimiter,
 };
 
-use super::{Key, Setup, Subject};
+use super::{Key, MapKey, Setup, Subject};
 use crate::quota::{Algorithm, Quota};
 use crate::stream::StreamClock;
 
@@ -48,6 +48,18 @@ fn keyed_on<K: Key>(
     Ok(with_algorithm!(setup.quota, |algorithm| Limiter::with_options(algorithm, clock, options)))
 }
 
+pub(super) fn keyed_gcra<K: MapKey>(setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+    Ok(Box::new(Limiter::new(gcra(setup.quota)?)))
+}
+
+pub(super) fn keyed_any(setup: &Setup) -> Result<Box<dyn Subject<String>>> {
+    Ok(Box::new(Limiter::new(AnyAlgorithm::from(gcra(setup.quota)?))))
+}
+
+pub(super) fn gcra(quota: Quota) -> Result<Gcra> {
+    Ok(Gcra::new(Rate::new(quota.count.into(), quota.period)?, quota.burst.into())?)
+}
+
 pub(super) fn unkeyed(setup: &Setup) -> Result<Box<dyn Subject<()>>> {
     Ok(with_algorithm!(setup.quota, UnkeyedLimiter::new))
 }
@@ -83,7 +95,7 @@ impl Clock for PacedClock {
     }
 }
 
-impl<K: Key, A: ratecore::Algorithm, C: Clock + Sync> Subject<K> for Limiter<K, A, C> {
+impl<K: MapKey, A: ratecore::Algorithm, C: Clock + Sync> Subject<K> for Limiter<K, A, C> {
     #[inline(always)]
     fn admits(&self, key: &K) -> bool {
         self.check(key).is_allowed()

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use ratecore::{CallerTime, FixedWindow, Gcra, Limiter, Override, Rate, UnkeyedLimiter, check_all};
 
-use super::{Key, Setup, Subject};
+use super::admin::{ReadStats, RemoveOverride, Reset, SetOverride, SetQuota, WholeTable};
+use super::ratecore::gcra;
+use super::way::{Asked, Way};
+use super::{Setup, Subject, batch};
 use crate::quota::Quota;
 
-const BATCH_LEN: usize = 32;
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// What takes the place of a keyed limiter's plain check.
@@ -20,6 +22,12 @@ pub(crate) enum Verb {
     ExpiringOverride,
     ChangedQuota,
     Refund,
+    Wait,
+    Reset,
+    SetOverride,
+    RemoveOverride,
+    SetQuota,
+    Stats,
     Batch,
 }
 
@@ -32,12 +40,18 @@ impl Verb {
             Self::ExpiringOverride => "expiring-override",
             Self::ChangedQuota => "changed-quota",
             Self::Refund => "refund",
+            Self::Wait => "wait",
+            Self::Reset => "reset",
+            Self::SetOverride => "set-override",
+            Self::RemoveOverride => "remove-override",
+            Self::SetQuota => "set-quota",
+            Self::Stats => "stats",
             Self::Batch => "batch",
         }
     }
 }
 
-pub(super) fn keyed<K: Key>(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
+pub(super) fn keyed(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
     let other = Quota { burst: setup.quota.burst / 2, ..setup.quota };
     let quota = setup.quota;
     match verb {
@@ -49,7 +63,13 @@ pub(super) fn keyed<K: Key>(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject
         }
         Verb::ChangedQuota => Asked::boxed(quota, ChangedQuota(other)),
         Verb::Refund => Asked::boxed(quota, Refund),
-        Verb::Batch => Asked::boxed(quota, Batch),
+        Verb::Wait => Asked::boxed(quota, Wait),
+        Verb::Reset => Asked::boxed(quota, Reset),
+        Verb::SetOverride => Asked::boxed(quota, SetOverride(gcra(other)?)),
+        Verb::RemoveOverride => Asked::boxed(quota, RemoveOverride(SetOverride(gcra(other)?))),
+        Verb::SetQuota => Asked::boxed(quota, WholeTable::new(setup, SetQuota([other, quota]))),
+        Verb::Stats => Asked::boxed(quota, WholeTable::new(setup, ReadStats(setup.keys))),
+        Verb::Batch => batch::keyed(setup),
     }
 }
 
@@ -57,76 +77,22 @@ pub(super) fn on_caller_time(setup: &Setup) -> Result<Box<dyn Subject<Duration>>
     Ok(Box::new(UnkeyedLimiter::with_clock(gcra(setup.quota)?, CallerTime)))
 }
 
-fn gcra(quota: Quota) -> Result<Gcra> {
-    Ok(Gcra::new(Rate::new(quota.count.into(), quota.period)?, quota.burst.into())?)
-}
-
-/// How a verb differs from a plain check. The methods stand in for those of [`Subject`].
-trait Way<K: Key>: Sync + 'static {
-    fn prepare(&self, _limiter: &Limiter<K, Gcra>, _keys: &[K]) -> Result<()> {
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn admits(&self, limiter: &Limiter<K, Gcra>, key: &K) -> bool {
-        limiter.admits(key)
-    }
-
-    fn count_admitted(&self, limiter: &Limiter<K, Gcra>, requests: &[K]) -> usize {
-        requests.iter().filter(|key| self.admits(limiter, key)).count()
-    }
-}
-
-/// A limiter that is loaded like the baseline, and then asked in another way.
-struct Asked<K, W> {
-    limiter: Limiter<K, Gcra>,
-    way: W,
-}
-
-impl<K: Key, W: Way<K>> Asked<K, W> {
-    fn boxed(quota: Quota, way: W) -> Result<Box<dyn Subject<K>>> {
-        Ok(Box::new(Self { limiter: Limiter::new(gcra(quota)?), way }))
-    }
-}
-
-impl<K: Key, W: Way<K>> Subject<K> for Asked<K, W> {
-    fn admits(&self, key: &K) -> bool {
-        self.way.admits(&self.limiter, key)
-    }
-
-    fn admits_n(&self, key: &K, cost: u32) -> bool {
-        self.limiter.admits_n(key, cost)
-    }
-
-    fn prepare(&self, keys: &[K]) -> Result<()> {
-        self.way.prepare(&self.limiter, keys)
-    }
-
-    fn stored_keys(&self) -> Option<usize> {
-        self.limiter.stored_keys()
-    }
-
-    fn count_admitted(&self, requests: &[K]) -> usize {
-        self.way.count_admitted(&self.limiter, requests)
-    }
-}
-
 struct Peek;
 
-impl<K: Key> Way<K> for Peek {
+impl Way<u64> for Peek {
     #[inline(always)]
-    fn admits(&self, limiter: &Limiter<K, Gcra>, key: &K) -> bool {
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         limiter.peek(key).is_allowed()
     }
 }
 
 /// Two more limits, which no run exhausts.
-struct ThreeLimits<K> {
-    daily: Limiter<K, FixedWindow>,
+struct ThreeLimits {
+    daily: Limiter<u64, FixedWindow>,
     everyone: UnkeyedLimiter<Gcra>,
 }
 
-impl<K> ThreeLimits<K> {
+impl ThreeLimits {
     fn new() -> Result<Self> {
         Ok(Self {
             daily: Limiter::new(FixedWindow::new(Rate::new(1_000_000, DAY)?)?),
@@ -135,14 +101,14 @@ impl<K> ThreeLimits<K> {
     }
 }
 
-impl<K: Key> Way<K> for ThreeLimits<K> {
-    fn prepare(&self, _limiter: &Limiter<K, Gcra>, keys: &[K]) -> Result<()> {
+impl Way<u64> for ThreeLimits {
+    fn prepare(&self, _limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
         ensure!(self.daily.count_admitted(keys) == keys.len(), "the daily limit denied a new key");
         self.daily.ensure_stores(keys.len().try_into()?)
     }
 
     #[inline(always)]
-    fn admits(&self, limiter: &Limiter<K, Gcra>, key: &K) -> bool {
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         let requests =
             (limiter.request(key, 1), self.daily.request(key, 1), self.everyone.request(1));
         check_all(requests).decision.is_allowed()
@@ -154,8 +120,8 @@ struct Overridden {
     duration: Option<Duration>,
 }
 
-impl<K: Key> Way<K> for Overridden {
-    fn prepare(&self, limiter: &Limiter<K, Gcra>, keys: &[K]) -> Result<()> {
+impl Way<u64> for Overridden {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
         for key in keys {
             limiter.set_override(key, Override::Quota(gcra(self.quota)?), self.duration)?;
         }
@@ -165,15 +131,15 @@ impl<K: Key> Way<K> for Overridden {
 
 struct ChangedQuota(Quota);
 
-impl<K: Key> Way<K> for ChangedQuota {
-    fn prepare(&self, limiter: &Limiter<K, Gcra>, keys: &[K]) -> Result<()> {
+impl Way<u64> for ChangedQuota {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
         limiter.set_quota(gcra(self.0)?)?;
         ensure_in_force(self.0, limiter, keys)
     }
 }
 
 /// The old quota would give the same answers, so counting admissions cannot tell.
-fn ensure_in_force<K: Key>(quota: Quota, limiter: &Limiter<K, Gcra>, keys: &[K]) -> Result<()> {
+fn ensure_in_force(quota: Quota, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
     let has_quota = |key| limiter.peek(key).limit() == u64::from(quota.burst);
     ensure!(keys.iter().all(has_quota), "a key kept its old quota");
     Ok(())
@@ -181,26 +147,22 @@ fn ensure_in_force<K: Key>(quota: Quota, limiter: &Limiter<K, Gcra>, keys: &[K])
 
 struct Refund;
 
-impl<K: Key> Way<K> for Refund {
+impl Way<u64> for Refund {
     /// Counts an admission only if its permit also came back.
     #[inline(always)]
-    fn admits(&self, limiter: &Limiter<K, Gcra>, key: &K) -> bool {
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         let (_, receipt) = limiter.request(key, 1).check_refundable();
         receipt.is_some_and(|receipt| limiter.refund(receipt))
     }
 }
 
-struct Batch;
+/// The quota never makes it sleep.
+struct Wait;
 
-impl<K: Key> Way<K> for Batch {
-    fn count_admitted(&self, limiter: &Limiter<K, Gcra>, requests: &[K]) -> usize {
-        let mut decisions = Vec::with_capacity(BATCH_LEN);
-        let admitted_of = |batch: &[K]| {
-            decisions.clear();
-            limiter.check_batch(batch.iter().map(|key| (key, 1)), &mut decisions);
-            decisions.iter().filter(|decision| decision.is_allowed()).count()
-        };
-        requests.chunks(BATCH_LEN).map(admitted_of).sum()
+impl Way<u64> for Wait {
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        limiter.request(key, 1).wait(None).is_allowed()
     }
 }
 

@@ -134,10 +134,6 @@ impl Workload for AlgorithmWorkload {
         }
     }
 
-    fn runs_under_criterion(&self) -> bool {
-        self.has_few_keys() && self.kind == KeyKind::Integer
-    }
-
     fn fixture(&self) -> Box<dyn Fixture> {
         with_generator!(self.kind, |key| {
             let keys = (0..self.keys).map(key).collect();
@@ -154,7 +150,7 @@ mod tests {
     #[test]
     fn every_contender_gives_the_expected_answers() -> anyhow::Result<()> {
         let mut workloads = AlgorithmWorkload::all();
-        workloads.retain(AlgorithmWorkload::runs_under_criterion);
+        workloads.retain(|row| row.has_few_keys() && row.kind == KeyKind::Integer);
         workloads
             .into_iter()
             .try_for_each(|row| rehearse(&AlgorithmWorkload { keys: 1_000, ..row }))

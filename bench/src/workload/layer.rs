@@ -9,6 +9,9 @@ use crate::fixture::{Fixture, Requests};
 use crate::quota::Quota;
 use crate::{keys, stream};
 
+/// The most time that ratecore's layer may add, as a multiple of what `tower_governor` adds.
+pub(super) const OF_TOWER_GOVERNOR: f64 = 0.5;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LayerWorkload {
     algorithm: Algorithm,
@@ -49,6 +52,7 @@ impl Workload for LayerWorkload {
         let source = match self.source {
             Source::Peer => "peer",
             Source::ForwardedFor => "forwarded",
+            Source::User => "user",
         };
         format!("http/{algorithm}/{source}/{}/{threads}t", self.outcome.name())
     }
@@ -70,19 +74,16 @@ impl Workload for LayerWorkload {
     }
 
     fn target(&self) -> Target {
-        Target::Layer((self.algorithm == Algorithm::Gcra).then_some(0.5))
-    }
-
-    fn runs_under_criterion(&self) -> bool {
-        false
+        Target::Layer((self.algorithm == Algorithm::Gcra).then_some(OF_TOWER_GOVERNOR))
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {
         let Self { algorithm, source, outcome } = *self;
+        let client = if source == Source::Peer { Client::direct } else { Client::forwarded };
         Requests::boxed(
             Setup::new(self.quota(), FEW_KEYS),
             move |contender, setup| layer::server(contender, setup.quota, source, algorithm),
-            (0..FEW_KEYS).map(|id| Client::new(keys::address(id), source)).collect(),
+            (0..FEW_KEYS).map(keys::address).map(client).collect(),
             outcome.exhausted_keys(FEW_KEYS),
             |rng| stream::uniform(FEW_KEYS, rng),
         )

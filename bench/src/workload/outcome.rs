@@ -28,6 +28,11 @@ impl Outcome {
         }
     }
 
+    /// Whether threads must write the same state. A denial need not write at all.
+    pub(super) fn contends(self, keys: u32) -> bool {
+        keys == 1 && self == Self::Admitted
+    }
+
     pub(super) fn exhausted_keys(self, keys: u32) -> u32 {
         match self {
             Self::Admitted => 0,

@@ -68,14 +68,13 @@ impl Workload for RivalWorkload {
     }
 
     fn target(&self) -> Target {
-        if self.is_keyed() { Target::KnownKey } else { Target::Floor }
+        if self.is_keyed() { Target::Keyed } else { Target::Floor }
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {
         let keys = self.keys();
         let setup = Setup {
-            // A denial need not write, so it gives the floor no reason to contend.
-            contended: keys == 1 && self.outcome == Outcome::Admitted,
+            contended: self.outcome.contends(keys),
             ..Setup::new(self.outcome.quota(), keys)
         };
         let exhausted = self.outcome.exhausted_keys(keys);

@@ -40,10 +40,6 @@ impl Workload for RoutesWorkload {
         Target::Routes(1.5)
     }
 
-    fn runs_under_criterion(&self) -> bool {
-        false
-    }
-
     fn fixture(&self) -> Box<dyn Fixture> {
         Box::new(Sides { few: spread_over(FEW_ROUTES), many: spread_over(MANY_ROUTES) })
     }

@@ -2,14 +2,54 @@
 
 use std::fmt;
 
-pub(crate) const LEAD_OVER_GOVERNOR: f64 = 2.0;
-pub(crate) const LEAD_OVER_AHASH: f64 = 1.5;
+/// The leads that keyed rows must have.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Goal {
+    pub(crate) over_governor: f64,
+    pub(crate) over_ahash: f64,
+    /// For the geometric mean of a table's keyed rows.
+    pub(crate) mean_over_ahash: f64,
+}
+
+impl Goal {
+    /// What rows are judged by.
+    pub(crate) const FULL: Self =
+        Self { over_governor: 2.0, over_ahash: 2.0, mean_over_ahash: 3.0 };
+    /// What must hold even where the full goal is missed.
+    pub(crate) const BASIC: Self =
+        Self { over_governor: 2.0, over_ahash: 1.5, mean_over_ahash: 2.0 };
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x, {}x", self.over_governor, self.over_ahash)
+    }
+}
+
+/// A table of `compare`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    /// GCRA beside other limiters.
+    Rivals,
+    /// The same on other inputs, and through other interfaces.
+    Inputs,
+    /// Percentiles of single calls.
+    Latency,
+    /// The other algorithms.
+    Algorithms,
+    /// The other verbs.
+    Verbs,
+    /// The tower layer and routing.
+    Http,
+}
 
 /// What ratecore's figure must reach, beside the other contenders' in the same run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     /// Well ahead of governor with either hasher, or else near the floor.
-    KnownKey,
+    Keyed,
+    /// Well ahead of governor, or else near the floor.
+    Unkeyed,
     /// Near the floor.
     Floor,
     /// Governor's figure is at least this multiple of ratecore's.
@@ -30,6 +70,21 @@ pub enum Target {
     Layer(Option<f64>),
     /// A decision among many routes takes at most this multiple of the baseline's among few.
     Routes(f64),
+    /// The row is only reported.
+    None,
+}
+
+impl Target {
+    /// The table for a row with this target, unless its workload names another.
+    pub fn section(self) -> Section {
+        match self {
+            Self::Keyed | Self::Floor | Self::Lead(_) | Self::Within(_) => Section::Rivals,
+            Self::Unkeyed | Self::None => Section::Inputs,
+            Self::Baseline { .. } => Section::Algorithms,
+            Self::Verb(_) => Section::Verbs,
+            Self::Layer(_) | Self::Routes(_) => Section::Http,
+        }
+    }
 }
 
 /// What a verb's figure is held to.
@@ -46,7 +101,8 @@ pub enum Bound {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::KnownKey => write!(f, "{LEAD_OVER_GOVERNOR}x, {LEAD_OVER_AHASH}x"),
+            Self::Keyed => Goal::FULL.fmt(f),
+            Self::Unkeyed => write!(f, "{}x", Goal::FULL.over_governor),
             Self::Floor | Self::Verb(Some(Bound::Floor)) => f.write_str("floor"),
             Self::Lead(factor) | Self::Verb(Some(Bound::OverGovernor(factor))) => {
                 write!(f, "{factor}x")
@@ -54,7 +110,7 @@ impl fmt::Display for Target {
             Self::Verb(Some(Bound::OfBaseline(factor)))
             | Self::Layer(Some(factor))
             | Self::Routes(factor) => write!(f, "{factor:.2}x"),
-            Self::Verb(None) | Self::Layer(None) => f.write_str("-"),
+            Self::Verb(None) | Self::Layer(None) | Self::None => f.write_str("-"),
             Self::Within(factor) => write!(f, "{:.2}x", factor.recip()),
             Self::Baseline { within, lead_over_rate_net } => {
                 let within = within.map_or("-".into(), |factor| format!("{factor:.2}x"));

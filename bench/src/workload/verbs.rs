@@ -6,7 +6,7 @@ use super::outcome::Outcome::{self, Admitted, Denied};
 use super::{Bound, FEW_KEYS, MANY_KEYS, Target, Workload, abbreviate};
 use crate::contender::{Contender, Setup, Verb};
 use crate::fixture::{Fixture, Requests};
-use crate::keys::{KeyKind, with_generator};
+use crate::keys::{self, KeyKind};
 use crate::quota::Quota;
 use crate::stream;
 
@@ -34,6 +34,12 @@ impl VerbWorkload {
             row(Verb::ExpiringOverride, Admitted, Some(2.0)),
             row(Verb::ChangedQuota, Admitted, None),
             row(Verb::Refund, Admitted, None),
+            row(Verb::Wait, Admitted, None),
+            row(Verb::Reset, Admitted, None),
+            row(Verb::SetOverride, Admitted, None),
+            row(Verb::RemoveOverride, Admitted, None),
+            row(Verb::SetQuota, Admitted, None),
+            row(Verb::Stats, Admitted, None),
         ];
         for (keys, lead) in [(FEW_KEYS, 2.5), (MANY_KEYS, 5.0)] {
             let bound = Some(Bound::OverGovernor(lead));
@@ -49,8 +55,8 @@ impl VerbWorkload {
 
     fn quota(&self) -> Quota {
         match self.verb {
-            // A pause must not let time restore the permit before its refund does.
-            Verb::Refund => Quota::SLOW,
+            // A pause must not let time restore the permit before the verb does.
+            Verb::Refund | Verb::Reset => Quota::SLOW,
             _ => self.outcome.quota(),
         }
     }
@@ -80,21 +86,18 @@ impl Workload for VerbWorkload {
         Target::Verb(self.bound)
     }
 
-    fn runs_under_criterion(&self) -> bool {
-        self.keys <= FEW_KEYS
-    }
-
     fn fixture(&self) -> Box<dyn Fixture> {
         let Self { verb, keys, .. } = *self;
         let setup = Setup::new(self.quota(), keys);
         let exhausted = self.outcome.exhausted_keys(keys);
-        with_generator!(self.kind, |key| Requests::boxed(
-            setup,
-            move |contender, setup| contender.with_verb(verb, setup),
-            (0..keys).map(key).collect(),
-            exhausted,
-            |rng| stream::uniform(keys, rng),
-        ))
+        let order = |rng: &mut _| stream::uniform(keys, rng);
+        // Only batches have rows of strings, and compiling every verb for them would be slow.
+        if (verb, self.kind) == (Verb::Batch, KeyKind::ShortString) {
+            let keys = (0..keys).map(keys::short_string).collect();
+            return Requests::boxed(setup, Contender::batched, keys, exhausted, order);
+        }
+        let build = move |contender: Contender, setup: &_| contender.with_verb(verb, setup);
+        Requests::boxed(setup, build, (0..keys).map(keys::integer).collect(), exhausted, order)
     }
 }
 
@@ -139,7 +142,7 @@ mod tests {
     #[test]
     fn every_contender_gives_the_expected_answers() -> anyhow::Result<()> {
         let mut workloads = VerbWorkload::all();
-        workloads.retain(VerbWorkload::runs_under_criterion);
+        workloads.retain(|row| row.keys <= FEW_KEYS);
         workloads.iter().try_for_each(|row| rehearse(row))?;
         rehearse(&CallerTimeWorkload)
     }
