@@ -3,6 +3,7 @@
 //! [`workload`] defines the checks of known keys and [`growth`] the arrival of new ones. Both
 //! [`compare`] and the criterion benches run those definitions on each [`contender`].
 
+pub mod chart;
 pub mod compare;
 pub mod contender;
 pub mod fixture;
@@ -20,3 +21,4 @@ mod keys;
 mod quota;
 mod stopwatch;
 mod stream;
+mod svg;

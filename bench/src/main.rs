@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ratecore_bench::{compare, flood, picture, replay};
+use ratecore_bench::{chart, compare, flood, picture, replay};
 
 /// Measures ratecore and replays traces through it.
 #[derive(Debug, Parser)]
 enum Command {
+    /// Draw some of the rows that `compare` printed as a bar chart, and print it as SVG.
+    Chart(chart::Args),
     /// Measure ratecore beside other limiters, and print a Markdown table.
     Compare(compare::Args),
     /// Flood a small memory budget with new keys, and check what must survive it.
@@ -23,6 +25,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Chart(args) => chart::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Flood(args) => flood::run(&args),
         Command::Picture => picture::run(),

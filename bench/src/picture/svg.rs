@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Lane, PERIOD_SECONDS, RATE, TRAFFIC};
+use crate::svg::{BLUE, FAINT_INK, MARGIN, ORANGE, RULE, Style, open, text};
 
-const MARGIN: u64 = 20;
 const PLOT_LEFT: u64 = 160;
 const PLOT_TOP: u64 = 76;
 const SECOND_WIDTH: u64 = 4;
@@ -14,15 +14,9 @@ const WIDTH: u64 = x_of(TRAFFIC.end) + 110;
 const FIRST_SECOND: u64 = TRAFFIC.start / TICK_SECONDS * TICK_SECONDS;
 const TICK_SECONDS: u64 = 15;
 
-/// The picture brings its own background, so it reads the same on light and dark pages.
-const PAPER: &str = "#ffffff";
-const INK: &str = "#1f2328";
-const FAINT_INK: &str = "#59636e";
-const RULE: &str = "#e1e5ea";
-
 /// Marks differ in height as well as colour, for readers who cannot tell the colours apart.
-const ADMITTED: Mark = Mark { height: 24, colour: "#0b62c4" };
-const DENIED: Mark = Mark { height: 6, colour: "#e08a3c" };
+const ADMITTED: Mark = Mark { height: 24, colour: BLUE };
+const DENIED: Mark = Mark { height: 6, colour: ORANGE };
 
 pub(super) struct Picture<'a>(pub(super) &'a [Lane]);
 
@@ -30,12 +24,7 @@ impl Display for Picture<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let plot_bottom = PLOT_TOP + LANE_HEIGHT * self.0.len() as u64;
         let height = plot_bottom + 2 * MARGIN;
-        writeln!(
-            f,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' \
-             viewBox='0 0 {WIDTH} {height}' font-family='sans-serif' font-size='13'>"
-        )?;
-        writeln!(f, "<rect width='{WIDTH}' height='{height}' rx='8' fill='{PAPER}'/>")?;
+        open(f, WIDTH, height)?;
         heading(f)?;
         time_axis(f, plot_bottom)?;
         for (lane, row) in self.0.iter().zip(1..) {
@@ -104,27 +93,4 @@ impl Mark {
         }
         writeln!(f, "'/>")
     }
-}
-
-enum Style {
-    Strong,
-    Figure,
-    Note,
-    RightNote,
-    Tick,
-}
-
-fn text(f: &mut Formatter<'_>, x: u64, y: u64, style: Style, words: impl Display) -> fmt::Result {
-    let (colour, weight, anchor) = match style {
-        Style::Strong => (INK, "bold", "start"),
-        Style::Figure => (INK, "bold", "end"),
-        Style::Note => (FAINT_INK, "normal", "start"),
-        Style::RightNote => (FAINT_INK, "normal", "end"),
-        Style::Tick => (FAINT_INK, "normal", "middle"),
-    };
-    writeln!(
-        f,
-        "<text x='{x}' y='{y}' fill='{colour}' font-weight='{weight}' \
-         text-anchor='{anchor}'>{words}</text>"
-    )
 }

@@ -1,4 +1,4 @@
-//! `docs/algorithms.md` shows what the code does now.
+//! `docs/algorithms.md` and the manual's pictures show what the code does now.
 
 mod memory;
-mod picture;
+mod pictures;
