@@ -1,5 +1,6 @@
 //! What can be a key.
 
+mod digest;
 mod packing;
 
 use alloc::borrow::{Cow, ToOwned};
@@ -9,7 +10,8 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-pub(crate) use self::packing::{DigestKey, MAX_WIDTH, Packed, Visitor, WIDTHS};
+pub(crate) use self::digest::DigestKey;
+pub(crate) use self::packing::{MAX_WIDTH, Packed, Visitor, WIDTHS};
 
 /// A value that a limiter can count by. It is borrowed, and checking it allocates nothing.
 ///
@@ -159,7 +161,7 @@ integer_keys!(u128, i128 => |number| [number as u64, (number >> 64) as u64]);
 impl Key for IpAddr {
     type Owned = Self;
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut impl Encoder) {
         match self.to_canonical() {
             Self::V4(address) => (4_u8, address).encode(out),

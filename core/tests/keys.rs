@@ -123,3 +123,32 @@ fn a_type_of_the_users_own_is_a_key() {
     let accounts = [("acme", 1), ("acme", 2), ("acm", 1), ("", 1), (&long, 1), (&long, 2)];
     assert_distinct(&accounts.map(|(tenant, user)| Account { tenant: tenant.to_owned(), user }));
 }
+
+#[test]
+fn an_encoding_counts_by_its_bytes_and_not_by_the_pieces_that_they_come_in() {
+    #[derive(Debug)]
+    struct Pieces<'a>(&'a [u8], usize);
+
+    impl Key for Pieces<'_> {
+        type Owned = Pieces<'static>;
+
+        fn encode(&self, out: &mut impl Encoder) {
+            (self.0.len() as u16).encode(out);
+            self.0.chunks(self.1).for_each(|piece| out.write(piece));
+        }
+    }
+
+    for length in (1..=130).chain(250..=260) {
+        let original: Vec<u8> = (0..length).map(|at| (at * 37 + 200) as u8).collect();
+        let limiter = one_permit_each();
+        assert!(limiter.check(&Pieces(&original, length)).is_allowed());
+        for size in 1..=19 {
+            assert!(!limiter.check(&Pieces(&original, size)).is_allowed(), "{length} by {size}");
+        }
+        for at in 0..length {
+            let mut changed = original.clone();
+            changed[at] ^= 1 << (at % 8);
+            assert!(limiter.check(&Pieces(&changed, 1 + at % 19)).is_allowed(), "{length} at {at}");
+        }
+    }
+}

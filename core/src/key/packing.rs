@@ -3,11 +3,7 @@
 //! Bytes take the narrowest of [`WIDTHS`] that leaves one byte spare, and the top byte of the last
 //! word holds their length. Words overlap rather than being padded, so packing is a few loads.
 
-use core::hash::Hasher;
-
-use siphasher::sip128::{Hasher128, SipHasher13};
-
-use super::{Encoder, Key};
+use super::{DigestKey, Encoder, Key};
 
 /// The sizes of a stored key, in words.
 pub(crate) const WIDTHS: [usize; 7] = [1, 2, 3, 5, 7, 10, MAX_WIDTH];
@@ -48,54 +44,31 @@ impl Visitor for Packed {
     }
 }
 
-/// The secret behind the digests of long keys.
-pub struct DigestKey(pub(crate) [u64; 2]);
-
-impl DigestKey {
-    fn hasher(&self) -> SipHasher13 {
-        SipHasher13::new_with_keys(self.0[0], self.0[1])
-    }
-
-    #[inline(never)]
-    fn digest(&self, bytes: &[u8]) -> [u64; 3] {
-        let mut hasher = self.hasher();
-        hasher.write(bytes);
-        finish(&hasher)
-    }
-}
-
-/// The last word claims a length that no packed key has.
-fn finish(hasher: &SipHasher13) -> [u64; 3] {
-    let digest = hasher.finish128();
-    [digest.h1, digest.h2, u64::MAX]
-}
-
 #[inline(always)]
 pub(super) fn bytes<V: Visitor>(bytes: &[u8], digest_key: &DigestKey, visitor: V) -> V::Output {
     let three_words = match bytes.len() {
-        0..8 => return visitor.visit([short(bytes)]),
+        0..8 => return visitor.visit([short(bytes) | (bytes.len() as u64) << 56]),
         8..16 => return visitor.visit(words::<2>(bytes)),
         16..24 => words::<3>(bytes),
         24..40 => return visitor.visit(words::<5>(bytes)),
         40..56 => return visitor.visit(words::<7>(bytes)),
         56..80 => return visitor.visit(words::<10>(bytes)),
         80..=MAX_LEN => return visitor.visit(words::<MAX_WIDTH>(bytes)),
-        _ => digest_key.digest(bytes),
+        _ => digest_key.of_bytes(bytes),
     };
     visitor.visit(three_words)
 }
 
+/// Fewer than 8 bytes, as a little-endian number.
 #[inline(always)]
 fn short(bytes: &[u8]) -> u64 {
     let len = bytes.len();
-    let content = match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&first), Some(&last)) => {
-            let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(half)));
-            first | (last >> 8) << 32
-        }
-        _ => bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    };
-    content | (len as u64) << 56
+    if let (Some(&first), Some(&last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let [first, last] = [first, last].map(|half| u64::from(u32::from_le_bytes(half)));
+        return first | last << (8 * (len - 4));
+    }
+    let place = |at: usize| bytes.get(at).map_or(0, |&byte| u64::from(byte) << (8 * at));
+    place(0) | place(1) | place(2)
 }
 
 /// Packs at least 8 bytes, and fewer than `8 * WIDTH`.
@@ -116,39 +89,67 @@ pub(super) fn encoded<V: Visitor>(
     digest_key: &DigestKey,
     visitor: V,
 ) -> V::Output {
-    let mut buffer = Buffer { bytes: [0; MAX_LEN], len: 0 };
+    let mut buffer = Buffer { words: [0; MAX_WIDTH + 1], partial: 0, len: 0 };
     key.encode(&mut buffer);
-    match buffer.bytes.get(..buffer.len) {
-        Some(encoding) => bytes(encoding, digest_key, visitor),
-        None => {
-            let mut digest = Digest(digest_key.hasher());
-            key.encode(&mut digest);
-            visitor.visit(finish(&digest.0))
-        }
-    }
+    let three_words = match buffer.len {
+        0..8 => return visitor.visit(buffer.finish::<1>()),
+        8..16 => return visitor.visit(buffer.finish::<2>()),
+        16..24 => buffer.finish::<3>(),
+        24..40 => return visitor.visit(buffer.finish::<5>()),
+        40..56 => return visitor.visit(buffer.finish::<7>()),
+        56..80 => return visitor.visit(buffer.finish::<10>()),
+        80..=MAX_LEN => return visitor.visit(buffer.finish::<MAX_WIDTH>()),
+        _ => digest_key.of_encoding(key, buffer.len),
+    };
+    visitor.visit(three_words)
 }
 
 /// Keeps an encoding that fits a slot, and only measures a longer one.
+///
+/// It stores whole words. Reading back a word that was stored in pieces would stall.
 struct Buffer {
-    bytes: [u8; MAX_LEN],
+    words: [u64; MAX_WIDTH + 1],
+    /// The bytes after the last whole word.
+    partial: u64,
     len: usize,
+}
+
+impl Buffer {
+    /// Appends the low `count` bytes of `word`, whose others are zero.
+    #[inline(always)]
+    fn push(&mut self, word: u64, count: usize) {
+        let taken = self.len % 8;
+        let merged = self.partial | word << (8 * taken);
+        self.words[self.len / 8 % self.words.len()] = merged;
+        self.partial = if taken + count < 8 { merged } else { word >> 1 >> (63 - 8 * taken) };
+        self.len += count;
+    }
+
+    #[inline(always)]
+    fn finish<const WIDTH: usize>(&mut self) -> [u64; WIDTH] {
+        self.push(0, 0);
+        let mut words: [u64; WIDTH] = core::array::from_fn(|index| self.words[index]);
+        words[WIDTH - 1] |= (self.len as u64) << 56;
+        words
+    }
 }
 
 impl Encoder for Buffer {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
         let end = self.len.saturating_add(bytes.len());
-        if let Some(room) = self.bytes.get_mut(self.len..end) {
-            room.copy_from_slice(bytes);
+        if end > MAX_LEN {
+            self.len = end;
+            return;
         }
-        self.len = end;
-    }
-}
-
-struct Digest(SipHasher13);
-
-impl Encoder for Digest {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.write(bytes);
+        let (whole, rest) = bytes.as_chunks();
+        for &word in whole {
+            self.push(u64::from_le_bytes(word), 8);
+        }
+        let rest_word = match bytes.last_chunk() {
+            Some(&last) => u64::from_le_bytes(last) >> 1 >> (63 - 8 * rest.len()),
+            None => short(bytes),
+        };
+        self.push(rest_word, rest.len());
     }
 }

@@ -20,7 +20,7 @@ impl Secrets {
             hasher.write_u8(label);
             hasher.finish()
         };
-        let [a, b, c, d, digest_key @ ..] = [0, 1, 2, 3, 4, 5].map(derive);
+        let [a, b, c, d, digest_key @ ..] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(derive);
         Self {
             hasher: ahash::RandomState::with_seeds(a, b, c, d),
             digest_key: DigestKey(digest_key),
