@@ -85,7 +85,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Whether the request may go ahead. If so, its cost has been charged.
+    /// Whether the request may go ahead. If so, a check has charged its cost.
     #[inline]
     pub fn is_allowed(&self) -> bool {
         self.denial.is_none()

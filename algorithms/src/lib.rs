@@ -1,7 +1,7 @@
 //! Exact rate limiting algorithms, as pure functions of state, time and cost.
 //!
-//! Most programs want `ratecore`, which re-exports this crate and adds atomic state, keys and
-//! clocks. Use this one alone to keep the state somewhere else.
+//! Most programs want `ratecore`, which re-exports the algorithms and adds atomic state, keys
+//! and clocks. Use this one alone to keep the state somewhere else.
 //!
 //! ```
 //! use ratecore_algorithms::{Algorithm, FRESH, History, Lot, SlidingLog};

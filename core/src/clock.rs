@@ -146,7 +146,7 @@ impl fmt::Debug for ManualClock {
 
 /// Stands in for the clock of a limiter whose callers pass the time, as a duration since its start.
 ///
-/// Such a limiter has the `_at` methods and no others, so two timelines cannot be mixed.
+/// Such a limiter has `_at` methods in place of those that read a clock, so two timelines cannot mix.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CallerTime;
 

@@ -22,8 +22,9 @@ use crate::{
 /// A limit for each key, shared between threads by reference.
 ///
 /// `K` is the owned form of the keys, such as `String` for `&str`, and is inferred from use.
-/// Checking a known key takes no lock and allocates nothing. Idle keys are dropped as new ones
-/// need the room, and memory stays within [a budget](Options::memory_budget).
+/// Checking a known key takes no lock and allocates nothing, unless the algorithm must turn to the
+/// key's history, as a log does. Idle keys are dropped as new ones need the room, and memory stays
+/// within [a budget](Options::memory_budget).
 ///
 /// ```
 /// use ratecore::{Gcra, Limiter};

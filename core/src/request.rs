@@ -108,6 +108,19 @@ impl<'a, T: Target<'a>> Request<'a, T> {
     }
 
     /// The receipt for a request that [`check_all`] has admitted. Pass it there by `&mut`.
+    ///
+    /// ```
+    /// use ratecore::{Limiter, SlidingLog, check_all};
+    ///
+    /// let attempts = Limiter::new(SlidingLog::new("20/min".parse()?)?);
+    /// let failures = Limiter::new(SlidingLog::new("3/h".parse()?)?);
+    /// let mut failure = failures.request("alice", 1);
+    /// assert!(check_all((attempts.request("alice", 1), &mut failure)).decision.is_allowed());
+    ///
+    /// // The password was right.
+    /// assert!(failure.receipt().is_some_and(|receipt| failures.refund(receipt)));
+    /// # Ok::<(), ratecore::ConfigError>(())
+    /// ```
     pub fn receipt(self) -> Option<Receipt> {
         let is_charged = matches!(self.progress, Progress::Charged);
         is_charged.then(|| Receipt { payer: self.target.payer(), charge: self.charge })

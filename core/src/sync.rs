@@ -1,4 +1,4 @@
-//! Every atomic and lock comes from here, so that loom checks the code that ships.
+//! Every atomic and lock that orders anything comes from here, so that loom checks the code that ships.
 
 #![cfg_attr(not(feature = "alloc"), allow(unused_imports))]
 

@@ -15,7 +15,7 @@ use crate::{
     Target, TimeSource,
 };
 
-/// One limit for all callers. Checking it is one compare-and-swap on one word.
+/// One limit for all callers. Unless the algorithm keeps a history, a check is one compare-and-swap.
 ///
 /// It needs no allocator, except for a [`SlidingLog`](crate::SlidingLog) or
 /// [`AnyAlgorithm`](crate::AnyAlgorithm), which do not compile without the `alloc` feature.

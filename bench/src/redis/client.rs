@@ -49,7 +49,7 @@ impl Client {
             Self::Three { pace, daily, overall } => {
                 let requests =
                     [pace.request(key, 1), daily.request(key, 1), overall.request("all", 1)];
-                check_all(requests.into()).await.decision
+                check_all(requests).await.decision
             }
         };
         ensure!(!decision.is_fallback(), "{key} was decided without Redis");

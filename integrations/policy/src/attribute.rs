@@ -72,6 +72,11 @@ pub(crate) enum Value<'a> {
     PercentEncoded(&'a str),
 }
 
+/// A request's attributes, or those that an override names.
+pub(crate) trait Values {
+    fn get(&self, attribute: &Attribute) -> Option<Value<'_>>;
+}
+
 /// A request, and what has been worked out from it.
 pub(crate) struct Facts<'a, R> {
     pub(crate) request: &'a R,
@@ -81,9 +86,17 @@ pub(crate) struct Facts<'a, R> {
     pub(crate) route: Option<Match<'a>>,
 }
 
-impl<'a, R: Request> Facts<'a, R> {
-    #[inline]
-    pub(crate) fn get(&self, attribute: &Attribute) -> Option<Value<'a>> {
+impl<'a, R> Facts<'a, R> {
+    /// The same request, as it came by `route`.
+    #[inline(always)]
+    pub(crate) fn by(&self, route: Option<Match<'a>>) -> Self {
+        Self { route, ..*self }
+    }
+}
+
+impl<R: Request> Values for Facts<'_, R> {
+    #[inline(always)]
+    fn get(&self, attribute: &Attribute) -> Option<Value<'_>> {
         let request = self.request;
         match attribute {
             Attribute::Ip => Some(Value::Ip(self.ip)),

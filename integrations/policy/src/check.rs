@@ -3,7 +3,7 @@
 #[cfg(feature = "redis")]
 mod shared;
 
-use std::net::IpAddr;
+use std::ptr;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
@@ -16,18 +16,18 @@ use crate::attribute::Facts;
 use crate::block::Blocks;
 use crate::compile::{MAX_LIMITS, Policy, Rules};
 use crate::config::{Headers, Reset};
-use crate::key::Caller;
+
 use crate::limit::Limit;
 use crate::observe::Offender;
 use crate::policies::Calendar;
 use crate::routes::Match;
 use crate::verdict::{Attempt, Outcome, Payment, Status, Verdict};
 
-/// A limit that applies, and the key that it counts this request by.
+/// A limit that applies, and the route that led to it.
 struct Claim<'a, C> {
     policy: &'a Policy<C>,
     limit: &'a Limit<C>,
-    caller: Caller<'a>,
+    route: Option<Match<'a>>,
 }
 
 /// A path with two readings can come under two policies.
@@ -71,25 +71,52 @@ impl Ruling {
 
 impl<C: Clock> Rules<C> {
     pub(crate) fn check(&self, request: &impl Request, calendar: &Calendar<C>) -> Verdict<C> {
-        let address = self.client_address(request);
+        let facts = self.facts(request);
         let mut claims = Claims::new();
-        self.gather(request, address, &mut claims);
+        self.gather(&facts, &mut claims);
         let Some(first) = claims.first() else { return Verdict::unlimited() };
 
-        let (blocks, ip) = (self.blocks_for(first.policy), self.prefix.key(address));
-        let mut attempt = Attempt::default();
-        let (claim, mut ruling) = match blocks.and_then(|blocks| blocks.denial(ip)) {
-            Some(denial) => (first, Ruling::blocked(denial)),
-            None => {
-                let (claim, decision) = charge(&claims, &mut attempt);
-                (claim, Ruling::new(decision, first.policy))
-            }
-        };
-        if let Some(blocks) = blocks.filter(|_| ruling.is_strike()) {
-            ruling.escalate(blocks.strike(ip));
+        if let Some(denial) = self.blocks_for(first.policy).and_then(|it| it.denial(facts.ip)) {
+            let offender = || Offender::new(request, &self.routes, facts.address);
+            let (limit, ruling) = ((first.policy, first.limit), Ruling::blocked(denial));
+            return self.conclude(limit, ruling, calendar, offender);
         }
-        let offender = || Offender::new(request, &self.routes, address);
-        self.conclude((claim.policy, claim.limit), ruling, attempt, calendar, offender)
+        if claims.len() == 1 && !first.limit.counts_failures {
+            let Claim { limit, route, .. } = *first;
+            let decision = limit.ledger.usage.local.check(&limit.key.caller(&facts.by(route)));
+            return self.rule(first, decision, &facts, calendar);
+        }
+        self.check_together(&claims, &facts, calendar)
+    }
+
+    #[inline(never)]
+    fn check_together(
+        &self,
+        claims: &[Claim<'_, C>],
+        facts: &Facts<'_, impl Request>,
+        calendar: &Calendar<C>,
+    ) -> Verdict<C> {
+        let mut attempt = Attempt::NONE;
+        let (claim, decision) = charge_together(claims, facts, &mut attempt);
+        Verdict { attempt, ..self.rule(claim, decision, facts, calendar) }
+    }
+
+    /// From the binding limit's decision to the verdict, with a strike for a rejection.
+    #[inline(always)]
+    fn rule(
+        &self,
+        &Claim { policy, limit, .. }: &Claim<'_, C>,
+        decision: Decision,
+        facts: &Facts<'_, impl Request>,
+        calendar: &Calendar<C>,
+    ) -> Verdict<C> {
+        let mut ruling = Ruling::new(decision, policy);
+        if let Some(blocks) = self.blocks_for(policy).filter(|_| ruling.is_strike()) {
+            ruling.escalate(blocks.strike(facts.ip));
+        }
+        self.conclude((policy, limit), ruling, calendar, || {
+            Offender::new(facts.request, &self.routes, facts.address)
+        })
     }
 
     #[inline]
@@ -98,12 +125,11 @@ impl<C: Clock> Rules<C> {
     }
 
     /// Counts and logs the ruling of the binding limit.
-    #[inline]
+    #[inline(always)]
     fn conclude<'a>(
         &self,
         (policy, limit): (&Policy<C>, &Limit<C>),
         Ruling { decision, outcome }: Ruling,
-        attempt: Attempt<C>,
         calendar: &Calendar<C>,
         offender: impl FnOnce() -> Offender<'a>,
     ) -> Verdict<C> {
@@ -127,56 +153,31 @@ impl<C: Clock> Rules<C> {
                 .as_ref()
                 .filter(|_| status.is_rejection())
                 .map(Arc::clone),
-            attempt,
+            attempt: Attempt::NONE,
         }
     }
 
-    #[inline]
-    fn client_address(&self, request: &impl Request) -> IpAddr {
-        match &self.proxies {
+    #[inline(always)]
+    fn facts<'a, R: Request>(&self, request: &'a R) -> Facts<'a, R> {
+        let address = match &self.proxies {
             Some((header, client_ip)) => client_ip.address(request.peer(), request.header(header)),
             None => request.peer().to_canonical(),
-        }
+        };
+        Facts { request, address, ip: self.prefix.key(address), route: None }
     }
 
-    #[inline]
-    fn gather<'a>(
-        &'a self,
-        request: &'a impl Request,
-        address: IpAddr,
-        claims: &mut Claims<'a, C>,
-    ) {
-        let mut add = |policy: Option<usize>, route: Option<Match<'a>>| {
-            let facts = Facts { request, address, ip: self.prefix.key(address), route };
-            // Conditions that leave a caller out of a policy do not leave it unlimited.
-            for policy in
-                [policy, self.fallback].into_iter().flatten().map(|index| &self.policies[index])
-            {
-                let mut applies = false;
-                for limit in policy.limits.iter().filter(|limit| limit.applies(&facts)) {
-                    applies = true;
-                    let caller = limit.key.caller(&facts);
-                    if !claims
-                        .iter()
-                        .any(|claim| std::ptr::eq(claim.limit, limit) && claim.caller == caller)
-                    {
-                        claims.push(Claim { policy, limit, caller });
-                    }
-                }
-                if applies {
-                    break;
-                }
-            }
-        };
-        match request.policy() {
-            Some(name) => add(self.policy(name.as_str()), None),
-            None => {
-                for route in self.routes.find(request) {
-                    match route.map(|found| found.route.policy) {
-                        Some(None) => {}
-                        policy => add(policy.flatten(), route),
-                    }
-                }
+    #[inline(always)]
+    fn gather<'a>(&'a self, facts: &Facts<'a, impl Request>, claims: &mut Claims<'a, C>) {
+        if let Some(name) = facts.request.policy() {
+            return self.claim(self.policy(name.as_str()), facts, claims);
+        }
+        if self.routes.is_empty() {
+            return self.claim(None, facts, claims);
+        }
+        for &route in &self.routes.find(facts.request) {
+            match route.map(|found| found.route.policy) {
+                Some(None) => {}
+                policy => self.claim(policy.flatten(), &facts.by(route), claims),
             }
         }
         // A policy that is only being tried must not stand in for one that is enforced.
@@ -184,38 +185,55 @@ impl<C: Clock> Rules<C> {
             claims.retain(|claim| !claim.policy.dry_run);
         }
     }
+
+    /// Adds the limits of `policy` that apply. Conditions that leave a caller out of a policy do
+    /// not leave it unlimited, so if none does, it adds the fallback's.
+    #[inline]
+    fn claim<'a>(
+        &'a self,
+        policy: Option<usize>,
+        facts: &Facts<'a, impl Request>,
+        claims: &mut Claims<'a, C>,
+    ) {
+        let Some(index) = policy.or(self.fallback) else { return };
+        let (chosen, mut applies) = (&self.policies[index], false);
+        for limit in chosen.limits.iter().filter(|limit| limit.applies(facts)) {
+            applies = true;
+            let is_repeat = |earlier: &Claim<'a, C>| {
+                ptr::eq(earlier.limit, limit)
+                    && limit.key.caller(facts).is(&limit.key.caller(&facts.by(earlier.route)))
+            };
+            if !claims.iter().any(is_repeat) {
+                claims.push(Claim { policy: chosen, limit, route: facts.route });
+            }
+        }
+        if !applies && policy.is_some() {
+            self.claim(None, facts, claims);
+        }
+    }
 }
 
 /// Charges all of `claims` or none, and returns the binding one. There must be at least one.
-#[inline]
-fn charge<'c, 'a, C: Clock>(
-    claims: &'c [Claim<'a, C>],
-    attempt: &mut Attempt<C>,
-) -> (&'c Claim<'a, C>, Decision) {
-    if let [only] = claims
-        && !only.limit.counts_failures
-    {
-        return (only, only.limit.ledger.usage.local.check(&only.caller));
-    }
-    charge_together(claims, attempt)
-}
-
-#[inline(never)]
 fn charge_together<'c, 'a, C: Clock>(
     claims: &'c [Claim<'a, C>],
+    facts: &Facts<'a, impl Request>,
     attempt: &mut Attempt<C>,
 ) -> (&'c Claim<'a, C>, Decision) {
+    let mut readings = ArrayVec::<_, MAX_CLAIMS>::new();
+    readings.extend(claims.iter().map(|claim| facts.by(claim.route)));
+    let mut callers = ArrayVec::<_, MAX_CLAIMS>::new();
+    callers
+        .extend(claims.iter().zip(&readings).map(|(claim, facts)| claim.limit.key.caller(facts)));
     let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
-    requests.extend(
-        claims.iter().map(|claim| claim.limit.ledger.usage.local.request(&claim.caller, 1)),
-    );
+    for (claim, caller) in claims.iter().zip(&callers) {
+        requests.push(claim.limit.ledger.usage.local.request(caller, 1));
+    }
     let outcome = check_all(requests.as_mut_slice());
     for (claim, request) in
         claims.iter().zip(requests.drain(..)).filter(|(claim, _)| claim.limit.counts_failures)
     {
         if let Some(receipt) = request.receipt() {
-            // Only a path with two readings can bring more receipts than fit. Those stay charged.
-            let _ = attempt.try_push(Payment::Local(Arc::clone(&claim.limit.ledger), receipt));
+            attempt.keep(Payment::Local(Arc::clone(&claim.limit.ledger), receipt));
         }
     }
     (&claims[outcome.binding.unwrap_or(0)], outcome.decision)

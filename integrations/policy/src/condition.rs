@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 use ratecore::parse::IpNet;
 
-use crate::attribute::{Attribute, Facts, Value};
+use crate::attribute::{Attribute, Facts, Value, Values};
 use crate::{Identity, Request, config};
 
 #[derive(Debug)]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-/// A configuration that cannot be used. The message names the file and line, or the setting or
-/// variable, and the cause.
+/// A configuration or a change that cannot be applied. The message names the file and line, or the
+/// setting or variable, and the cause.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(String);
 

@@ -1,14 +1,11 @@
 //! From a request to the key that a limit counts it by.
 
 use std::fmt;
-use std::net::IpAddr;
 
-use arrayvec::ArrayVec;
 use percent_encoding::percent_decode_str;
 use ratecore::{Encoder, Key};
 
-use crate::Request;
-use crate::attribute::{Attribute, Facts, Value};
+use crate::attribute::{Attribute, Value, Values};
 
 const MAX_ATTRIBUTES: usize = 4;
 
@@ -41,19 +38,6 @@ impl Combination {
         Ok(combination)
     }
 
-    /// The key, if `value` has every attribute.
-    #[inline]
-    pub(crate) fn caller<'a>(
-        &'a self,
-        mut value: impl FnMut(&Attribute) -> Option<Value<'a>>,
-    ) -> Option<Caller<'a>> {
-        let mut values = ArrayVec::new();
-        for attribute in &self.attributes {
-            values.try_push(value(attribute)?).ok()?;
-        }
-        Some(Caller { label: &self.label, values })
-    }
-
     fn is_always_present(&self) -> bool {
         self.attributes.iter().all(|attribute| *attribute == Attribute::Ip)
     }
@@ -65,19 +49,23 @@ impl fmt::Display for Combination {
     }
 }
 
-/// Combinations to try in turn. The last is one that every request has.
+/// Combinations to try in turn.
 #[derive(Clone, Debug)]
-pub(crate) struct Chain(pub(crate) Vec<Combination>);
+pub(crate) struct Chain {
+    preferred: Vec<Combination>,
+    /// One that every request has.
+    last: Combination,
+}
 
 impl Chain {
     pub(crate) fn parse(texts: &[String]) -> Result<Self, String> {
         let mut chain =
             texts.iter().map(|text| Combination::parse(text)).collect::<Result<Vec<_>, _>>()?;
-        match chain.iter().position(Combination::is_always_present) {
+        let last = match chain.iter().position(Combination::is_always_present) {
             None if chain.is_empty() => {
                 return Err(r#"a limit needs a key, such as key = ["user", "ip"]"#.into());
             }
-            None => chain.push(Combination::new(vec![Attribute::Ip])),
+            None => Combination::new(vec![Attribute::Ip]),
             Some(at) if at + 1 < chain.len() => {
                 return Err(format!(
                     "every request has {0}, so {1} after it is never used; put {0} last, or join them as \"{0}+{1}\"",
@@ -85,52 +73,73 @@ impl Chain {
                     chain[at + 1],
                 ));
             }
-            Some(_) => {}
+            Some(at) => chain.remove(at),
+        };
+        Ok(Self { preferred: chain, last })
+    }
+
+    /// The key of the first combination that `values` has whole.
+    #[inline(always)]
+    pub(crate) fn caller<'a, V: Values>(&'a self, values: &'a V) -> Caller<'a, V> {
+        for combination in &self.preferred {
+            if combination.attributes.iter().all(|name| values.get(name).is_some()) {
+                return Caller { combination, values };
+            }
         }
-        Ok(Self(chain))
+        Caller { combination: &self.last, values }
     }
 
-    #[inline]
-    pub(crate) fn caller<'a>(&'a self, facts: &Facts<'a, impl Request>) -> Caller<'a> {
-        let found = self
-            .0
-            .iter()
-            .find_map(|combination| combination.caller(|attribute| facts.get(attribute)));
-        found.unwrap_or_default()
+    pub(crate) fn combinations(&self) -> impl Iterator<Item = &Combination> {
+        self.preferred.iter().chain([&self.last])
     }
 }
 
-#[derive(Default, PartialEq)]
-pub(crate) struct Caller<'a> {
-    label: &'a str,
-    values: ArrayVec<Value<'a>, MAX_ATTRIBUTES>,
+/// A key, which is read from where its values are rather than gathered first.
+pub(crate) struct Caller<'a, V> {
+    pub(crate) combination: &'a Combination,
+    pub(crate) values: &'a V,
 }
 
-impl Key for Caller<'_> {
-    type Owned = Caller<'static>;
+/// Names the limiters of every kind of [`Caller`].
+pub(crate) enum AnyCaller {}
 
-    #[inline]
+impl<V: Values> Caller<'_, V> {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        let mut attributes = self.combination.attributes.iter();
+        self.combination == other.combination
+            && attributes.all(|name| self.values.get(name) == other.values.get(name))
+    }
+}
+
+/// Redis keys are digests of these bytes, so they are part of its stored format.
+impl<V: Values> Key for Caller<'_, V> {
+    type Owned = AnyCaller;
+
+    #[inline(always)]
     fn encode(&self, out: &mut impl Encoder) {
-        self.label.encode(out);
-        for value in &self.values {
-            match *value {
-                Value::Ip(address) => IpAddr::encode(&address, out),
-                Value::Exact(bytes) => bytes.encode(out),
-                Value::Caseless(text) => {
-                    // Through upper case, so that "ß" meets "ss" and "ς" meets "σ".
-                    for letter in
-                        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
-                    {
-                        out.write(letter.encode_utf8(&mut [0; 4]).as_bytes());
-                    }
-                    // UTF-8 never has this byte.
-                    out.write(&[0xff]);
-                }
-                Value::PercentEncoded(text) => {
-                    percent_decode_str(text).count().encode(out);
-                    percent_decode_str(text).for_each(|byte| out.write(&[byte]));
-                }
+        self.combination.label.encode(out);
+        for attribute in &self.combination.attributes {
+            match self.values.get(attribute) {
+                Some(Value::Ip(address)) => address.encode(out),
+                Some(Value::Exact(bytes)) => bytes.encode(out),
+                Some(Value::Caseless(text)) => encode_caseless(text, out),
+                Some(Value::PercentEncoded(text)) => encode_decoded(text, out),
+                None => {}
             }
         }
     }
+}
+
+fn encode_caseless(text: &str, out: &mut impl Encoder) {
+    // Through upper case, so that "ß" meets "ss" and "ς" meets "σ".
+    for letter in text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase) {
+        out.write(letter.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+    // UTF-8 never has this byte.
+    out.write(&[0xff]);
+}
+
+fn encode_decoded(text: &str, out: &mut impl Encoder) {
+    percent_decode_str(text).count().encode(out);
+    percent_decode_str(text).for_each(|byte| out.write(&[byte]));
 }

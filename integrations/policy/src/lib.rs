@@ -62,4 +62,4 @@ pub use crate::config::Config;
 pub use crate::error::Error;
 pub use crate::policies::{Policies, PolicyName};
 pub use crate::request::{Identity, Request};
-pub use crate::verdict::{Header, Outcome, Rejection, Status, Verdict};
+pub use crate::verdict::{Figures, Header, Outcome, Rejection, Status, Verdict};

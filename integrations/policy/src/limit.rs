@@ -11,7 +11,7 @@ use ratecore::{
 use crate::attribute::{Attribute, Facts};
 use crate::condition::Test;
 use crate::config::{self, AlgorithmName, Alignment, Count, Place};
-use crate::key::{Caller, Chain};
+use crate::key::{AnyCaller, Chain};
 use crate::usage::{Backend, DEFAULT_MEMORY, Usage, options, same_memory};
 use crate::{Error, Request};
 
@@ -21,7 +21,7 @@ const DEFAULT_SEGMENTS: u32 = 60;
 
 /// What outlives a reload.
 pub(crate) struct Ledger<C> {
-    pub(crate) usage: Usage<Caller<'static>, AnyAlgorithm, C>,
+    pub(crate) usage: Usage<AnyCaller, AnyAlgorithm, C>,
     memory: usize,
     /// The Unix time at which the limiter started.
     started: Duration,
@@ -177,7 +177,7 @@ impl<C> Limit<C> {
             .chain(&self.unless)
             .flat_map(|test| &test.attributes)
             .map(|(name, _)| name);
-        let in_keys = self.key.0.iter().flat_map(|combination| &combination.attributes);
+        let in_keys = self.key.combinations().flat_map(|combination| &combination.attributes);
         in_keys.chain(tested).filter_map(|attribute| match attribute {
             Attribute::Path(name) => Some(name.as_str()),
             _ => None,

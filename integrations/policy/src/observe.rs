@@ -27,7 +27,7 @@ impl Counters {
             describe_counter!(OVERFLOWS, "Decisions that a limit's memory budget had a say in");
             let policy = || status.policy.as_str().to_owned();
             let outcomes = Outcome::ALL.map(
-                |outcome| counter!(REQUESTS, "policy" => policy(), "outcome" => outcome.label()),
+                |outcome| counter!(REQUESTS, "policy" => policy(), "outcome" => outcome.as_str()),
             );
             (outcomes, counter!(OVERFLOWS, "policy" => policy()))
         });
@@ -62,7 +62,7 @@ impl<'a> Offender<'a> {
         let [method, path, tenant, user, client] = self.texts.each_ref().map(Option::as_deref);
         tracing::warn!(
             target: "ratecore",
-            outcome = status.outcome.label(),
+            outcome = status.outcome.as_str(),
             policy = status.policy.as_str(),
             limit,
             method,

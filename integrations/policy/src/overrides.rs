@@ -7,7 +7,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ratecore::{AnyAlgorithm, Clock, NoRoom, Override, parse};
 
 use crate::Error;
-use crate::attribute::{Attribute, Value};
+use crate::attribute::{Attribute, Value, Values};
 use crate::compile::Rules;
 use crate::config::{self, Treatment};
 use crate::error::unknown;
@@ -29,6 +29,17 @@ pub(crate) struct Exception<C> {
 enum Owned {
     Ip(std::net::IpAddr),
     Text(String),
+}
+
+impl<C> Values for Exception<C> {
+    fn get(&self, wanted: &Attribute) -> Option<Value<'_>> {
+        Some(match self.values.iter().find(|(attribute, _)| attribute == wanted)? {
+            (_, Owned::Ip(address)) => Value::Ip(*address),
+            (Attribute::Username, Owned::Text(text)) => Value::Caseless(text),
+            (Attribute::Path(_), Owned::Text(text)) => Value::PercentEncoded(text),
+            (_, Owned::Text(text)) => Value::Exact(text.as_bytes()),
+        })
+    }
 }
 
 impl<C: Clock> Exception<C> {
@@ -55,8 +66,8 @@ impl<C: Clock> Exception<C> {
         }
         let combination =
             Combination::new(values.iter().map(|(attribute, _)| attribute.clone()).collect());
-        if !limit.key.0.contains(&combination) {
-            let keys = limit.key.0.iter().map(Combination::to_string);
+        if !limit.key.combinations().any(|known| *known == combination) {
+            let keys = limit.key.combinations().map(Combination::to_string);
             return Err(unknown(
                 &format!("key of {} made of", limit.name),
                 &combination.to_string(),
@@ -75,16 +86,8 @@ impl<C: Clock> Exception<C> {
         Ok(Self { settings: settings.clone(), limit: name, ledger, combination, values, treatment })
     }
 
-    fn caller(&self) -> Caller<'_> {
-        let value = |wanted: &Attribute| {
-            Some(match self.values.iter().find(|(attribute, _)| attribute == wanted)? {
-                (_, Owned::Ip(address)) => Value::Ip(*address),
-                (Attribute::Username, Owned::Text(text)) => Value::Caseless(text),
-                (Attribute::Path(_), Owned::Text(text)) => Value::PercentEncoded(text),
-                (_, Owned::Text(text)) => Value::Exact(text.as_bytes()),
-            })
-        };
-        self.combination.caller(value).unwrap_or_default()
+    fn caller(&self) -> Caller<'_, Self> {
+        Caller { combination: &self.combination, values: self }
     }
 
     /// Equal for overrides of the same caller under the same limit.
@@ -131,7 +134,7 @@ impl<C: Clock> Exception<C> {
 
     /// Removes it for every instance. `None` if usage is not shared.
     #[cfg(feature = "redis")]
-    pub(crate) fn remove_shared(&self) -> Option<Result<(), Error>> {
+    pub(crate) fn remove_shared(&self) -> Option<Result<bool, Error>> {
         let shared = self.ledger.usage.shared.as_ref()?;
         Some(wait_for("override", shared.remove_override(&self.caller())))
     }

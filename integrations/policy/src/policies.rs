@@ -31,6 +31,12 @@ impl PolicyName {
     }
 }
 
+impl fmt::Display for PolicyName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 /// An application's policies, with their usage. Clones share both.
 ///
 /// It prints as a table of the limits in force.
@@ -229,6 +235,20 @@ impl<C: Clock> Policies<C> {
     /// With a store, this and the other changes to a caller reach every instance, and block until
     /// Redis confirms them.
     ///
+    /// ```
+    /// use ratecore_policy::{Policies, config::Override};
+    ///
+    /// let policies = Policies::new(&r#"policy.api = { rate = "60/min", key = "tenant" }"#.parse()?)?;
+    /// policies.set_override(&Override {
+    ///     limit: "api".into(),
+    ///     key: [("tenant".into(), "acme".into())].into(),
+    ///     rate: "600/min".parse()?,
+    ///     ..Override::default()
+    /// })?;
+    /// assert!(policies.remove_override("api", &[("tenant", "acme")])?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If it does not fit one of the limits, that limit has no room, or the store does not answer.
@@ -252,26 +272,28 @@ impl<C: Clock> Policies<C> {
         Ok(())
     }
 
-    /// Ends a caller's override that was set at run time. A configured one then applies again.
+    /// Ends a caller's override that was set at run time, and says if it had one. A configured one
+    /// then applies again.
     ///
     /// # Errors
     ///
     /// If `key` is not one of the limit's keys, or the store does not answer.
-    pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
+    pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
         let mut changes = self.0.changes.lock();
         let exception = self.caller(limit, key)?;
         #[cfg(feature = "redis")]
         if let Some(outcome) = exception.remove_shared() {
             return outcome;
         }
-        changes.at_run_time.remove(&exception.subject());
+        let now = self.0.calendar.unix_time();
+        let removed = changes.at_run_time.remove(&exception.subject());
         match changes.configured.get(&exception.subject()) {
-            Some(configured) => configured
-                .set(self.0.calendar.unix_time())
-                .map_err(|cause| Error::new("override", cause))?,
+            Some(configured) => {
+                configured.set(now).map_err(|cause| Error::new("override", cause))?;
+            }
             None => drop(exception.remove()),
         }
-        Ok(())
+        Ok(removed.is_some_and(|removed| !removed.has_ended(now)))
     }
 
     /// Forgets a caller's usage of one limit, as when an account is unlocked.

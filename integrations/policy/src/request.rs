@@ -89,7 +89,10 @@ impl Identity {
     pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Self {
         let name = name.into();
         self.0.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
-        self.0.push((name, value.into()));
+        let value = value.into();
+        if !value.trim().is_empty() {
+            self.0.push((name, value));
+        }
         self
     }
 
@@ -97,7 +100,7 @@ impl Identity {
     #[inline]
     pub fn get(&self, name: &str) -> Option<&str> {
         let (_, value) = self.0.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
-        (!value.trim().is_empty()).then_some(value)
+        Some(value)
     }
 
     pub(crate) fn is_authenticated(&self) -> bool {

@@ -143,10 +143,12 @@ pub(crate) type Matches<'a> = ArrayVec<Option<Match<'a>>, 2>;
 
 impl Routes {
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.routes.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn find(&self, request: &impl Request) -> Matches<'_> {
-        if self.routes.is_empty() {
-            return Matches::from_iter([None]);
-        }
         self.find_path(request.method(), request.path(), request.route())
     }
 

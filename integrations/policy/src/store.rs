@@ -81,6 +81,6 @@ impl Store {
 pub(crate) fn wait_for<T>(
     action: &str,
     change: impl Future<Output = Result<T, ratecore_redis::Error>>,
-) -> Result<(), Error> {
-    block_on(change).map(drop).map_err(|cause| Error::new(action, cause))
+) -> Result<T, Error> {
+    block_on(change).map_err(|cause| Error::new(action, cause))
 }

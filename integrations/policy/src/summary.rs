@@ -73,7 +73,7 @@ fn limit_row<C>(policy: &Policy<C>, limit: &Limit<C>, routes: String) -> Row {
         limit.variable.as_ref().map(|variable| format!("rate from {variable}")),
         policy.dry_run.then(|| "dry run".into()),
     ];
-    let key = limit.key.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
+    let key = limit.key.combinations().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
     [limit.name.clone(), routes, joined(quota), key, joined(notes)]
 }
 

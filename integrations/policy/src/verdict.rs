@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrayvec::ArrayVec;
 use ratecore::{Clock, Decision, Receipt, SystemClock};
 
 use crate::PolicyName;
@@ -12,7 +11,7 @@ use crate::compile::MAX_FAILURE_LIMITS;
 use crate::limit::Ledger;
 
 /// What became of a request that a policy applied to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Outcome {
     /// It is within every limit.
@@ -28,7 +27,8 @@ pub enum Outcome {
 impl Outcome {
     pub(crate) const ALL: [Self; 4] = [Self::Admitted, Self::Rejected, Self::Blocked, Self::DryRun];
 
-    pub(crate) fn label(self) -> &'static str {
+    /// The word for it in logs and metrics.
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Admitted => "admitted",
             Self::Rejected => "rejected",
@@ -59,7 +59,7 @@ impl Status {
 }
 
 /// A response header whose value is a whole number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Header {
     /// The binding limit.
     Limit,
@@ -72,6 +72,8 @@ pub enum Header {
 }
 
 impl Header {
+    const ALL: [Self; 4] = [Self::Limit, Self::Remaining, Self::Reset, Self::RetryAfter];
+
     /// The name, in lower case.
     pub const fn name(self) -> &'static str {
         match self {
@@ -80,6 +82,33 @@ impl Header {
             Self::Reset => "x-ratelimit-reset",
             Self::RetryAfter => "retry-after",
         }
+    }
+}
+
+/// A response's rate limit headers with their values, from [`Verdict::headers`].
+#[derive(Clone, Debug)]
+pub struct Figures {
+    values: [u64; Header::ALL.len()],
+    /// A bit for each header that is still to come.
+    present: u8,
+}
+
+impl Figures {
+    #[inline]
+    fn set(&mut self, header: Header, value: u64) {
+        self.values[header as usize] = value;
+        self.present |= 1 << header as u8;
+    }
+}
+
+impl Iterator for Figures {
+    type Item = (Header, u64);
+
+    #[inline]
+    fn next(&mut self) -> Option<(Header, u64)> {
+        let header = *Header::ALL.get(self.present.trailing_zeros() as usize)?;
+        self.present &= self.present - 1;
+        Some((header, self.values[header as usize]))
     }
 }
 
@@ -95,7 +124,7 @@ pub struct Verdict<C = SystemClock> {
 
 impl<C> Verdict<C> {
     pub(crate) fn unlimited() -> Self {
-        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::default() }
+        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::NONE }
     }
 
     /// What was decided. `None` if the route is exempt or no limit applies.
@@ -113,36 +142,33 @@ impl<C> Verdict<C> {
 
     /// The headers for the response, whether or not it is a rejection.
     #[inline]
-    pub fn headers(&self) -> impl Iterator<Item = (Header, u64)> + Send + Sync + use<C> {
-        let mut headers = ArrayVec::<_, 4>::new();
+    pub fn headers(&self) -> Figures {
+        let mut figures = Figures { values: [0; 4], present: 0 };
         // A caller that an override has made unlimited has no figures.
         if let (Some(Status { decision, .. }), Some(from)) = (&self.status, self.reset_from)
             && decision.limit() != u64::MAX
         {
-            headers.push((Header::Limit, decision.limit()));
-            headers.push((Header::Remaining, decision.remaining()));
-            headers
-                .push((Header::Reset, whole_seconds(from.saturating_add(decision.reset_after()))));
+            figures.set(Header::Limit, decision.limit());
+            figures.set(Header::Remaining, decision.remaining());
+            figures.set(Header::Reset, whole_seconds(from.saturating_add(decision.reset_after())));
         }
-        if let Some(seconds) =
-            self.rejection().and_then(|rejection| rejection.retry_after_seconds())
-        {
-            headers.push((Header::RetryAfter, seconds));
+        if let Some(seconds) = self.rejection().and_then(|it| it.retry_after_seconds()) {
+            figures.set(Header::RetryAfter, seconds);
         }
-        headers.into_iter()
+        figures
     }
 
     /// Whether a limit counts this request as a failure until told that it [succeeded](Self::succeeded).
     #[inline]
     pub fn counts_failures(&self) -> bool {
-        !self.attempt.is_empty()
+        self.attempt.0[0].is_some()
     }
 }
 
 impl<C: Clock> Verdict<C> {
     /// Takes the request off the limits that count only failures. It does not wait for a store.
     pub fn succeeded(&mut self) {
-        for payment in self.attempt.drain(..) {
+        for payment in self.attempt.0.iter_mut().filter_map(Option::take) {
             match payment {
                 Payment::Local(ledger, receipt) => drop(ledger.usage.local.refund(receipt)),
                 #[cfg(feature = "redis")]
@@ -159,7 +185,18 @@ impl<C> fmt::Debug for Verdict<C> {
 }
 
 /// The receipts from limits that count only failures.
-pub(crate) type Attempt<C> = ArrayVec<Payment<C>, MAX_FAILURE_LIMITS>;
+pub(crate) struct Attempt<C>([Option<Payment<C>>; MAX_FAILURE_LIMITS]);
+
+impl<C> Attempt<C> {
+    pub(crate) const NONE: Self = Self([const { None }; MAX_FAILURE_LIMITS]);
+
+    /// Only a path with two readings can bring more receipts than fit. Those stay charged.
+    pub(crate) fn keep(&mut self, payment: Payment<C>) {
+        if let Some(place) = self.0.iter_mut().find(|place| place.is_none()) {
+            *place = Some(payment);
+        }
+    }
+}
 
 pub(crate) enum Payment<C> {
     Local(Arc<Ledger<C>>, Receipt),

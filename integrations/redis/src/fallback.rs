@@ -19,6 +19,7 @@ const TRY_AGAIN: Duration = Duration::from_secs(1);
 /// What a limiter does while Redis does not answer. Its decisions then report
 /// [`is_fallback`](Decision::is_fallback).
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum OnOutage {
     /// Each instance enforces the whole quota by itself, within this memory budget. The default.
     Limit(Options),

@@ -41,6 +41,8 @@ mod store;
 mod tally;
 mod timeline;
 
+pub use ratecore;
+
 pub use crate::error::Error;
 pub use crate::fallback::OnOutage;
 pub use crate::limiter::Limiter;

@@ -19,8 +19,8 @@ const FALLBACKS: &str = "ratecore_fallback_decisions_total";
 
 /// A limit for each key, shared with every instance that uses the same store and name.
 ///
-/// It has the verbs of [`ratecore::Limiter`], as futures. A check starts when it is first polled.
-/// A change starts at once, so its future is needed only to learn the outcome.
+/// Its verbs are [`ratecore::Limiter`]'s as futures, less batches and waiting. A check starts when
+/// it is first polled. A change starts at once, so its future is needed only to learn the outcome.
 ///
 /// ```no_run
 /// use std::time::Duration;

@@ -147,12 +147,18 @@ pub struct Outcome {
 /// # async fn serve(store: ratecore_redis::Store) -> Result<(), Box<dyn std::error::Error>> {
 /// let daily = store.limiter("daily", FixedWindow::new("1000/day".parse()?)?);
 /// let pace = store.limiter("pace", Gcra::new("10/s".parse()?, 10)?);
-/// let outcome = check_all(vec![daily.request("alice", 1), pace.request("alice", 1)]).await;
+/// let outcome = check_all([daily.request("alice", 1), pace.request("alice", 1)]).await;
 /// println!("limit {:?} says {:?}", outcome.binding, outcome.decision);
 /// # Ok(())
 /// # }
 /// ```
-pub async fn check_all(requests: Vec<Request>) -> Outcome {
+pub fn check_all(
+    requests: impl IntoIterator<Item = Request>,
+) -> impl Future<Output = Outcome> + Send {
+    charge_together(requests.into_iter().collect())
+}
+
+async fn charge_together(requests: Vec<Request>) -> Outcome {
     let now = Instant::now();
     let known = requests.iter().enumerate();
     let denials = known.filter_map(|(index, request)| Some((index, request.known_denial(now)?)));

@@ -15,6 +15,18 @@ const URL_FORM: &str = "redis://[[user]:password@]host[:port][/database]";
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The settings of a [`Store`], from [`Store::builder`].
+///
+/// ```no_run
+/// use std::time::Duration;
+/// use ratecore_redis::Store;
+///
+/// let store = Store::builder("redis://127.0.0.1:7000")
+///     .other_node("redis://127.0.0.1:7001")
+///     .prefix("shop")
+///     .timeout(Duration::from_millis(50))
+///     .open()?;
+/// # Ok::<(), ratecore_redis::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "a builder does nothing until it is opened"]
 pub struct Builder {
@@ -128,7 +140,7 @@ fn server(url: &str, root_certificates: Option<&[u8]>) -> Result<ConnectionInfo,
         return Err(Error::Setting("root certificates need a rediss:// URL".into()));
     }
     if is_tls && cfg!(not(feature = "tls")) {
-        return Err(Error::Setting("a rediss:// URL needs ratecore-redis's `tls` feature".into()));
+        return Err(Error::Setting("a rediss:// URL needs the `tls` feature of ratecore-redis, or `redis-tls` of the crates above it".into()));
     }
     let info = url.into_connection_info().map_err(|cause| malformed(&cause))?;
     if info.redis_settings().db() < 0 {

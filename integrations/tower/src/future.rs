@@ -11,7 +11,8 @@ use ratecore_policy::Verdict;
 use ratecore_policy::ratecore::{Clock, SystemClock};
 use tower::Service;
 
-use crate::{RateLimit, ResponseBody, response};
+use crate::response::Admission;
+use crate::{RateLimit, ResponseBody};
 
 pin_project! {
     /// The future of [`RateLimit`].
@@ -31,7 +32,7 @@ pin_project! {
         S: Service<Request<In>>,
     {
         Deciding { wait: Box<Deciding<S, In, C>> },
-        Serving { #[pin] inner: S::Future, verdict: Verdict<C> },
+        Serving { #[pin] inner: S::Future, admission: Admission<C> },
         Ready { response: Response<Bytes> },
     }
 }
@@ -68,9 +69,9 @@ where
                         state.set(next);
                     }
                 }
-                Projected::Serving { inner, verdict } => {
+                Projected::Serving { inner, admission } => {
                     let mut response = ready!(inner.poll(cx))?;
-                    response::finish(&mut response, verdict);
+                    admission.finish(&mut response);
                     return Poll::Ready(Ok(response.map(ResponseBody::inner)));
                 }
                 Projected::Ready { response } => {

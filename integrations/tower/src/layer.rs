@@ -12,7 +12,7 @@ use tower::{Layer, Service};
 
 use crate::future::{Deciding, State};
 use crate::request::{NO_PEER, View};
-use crate::response::{self, Protocol};
+use crate::response::{self, Admission, Protocol};
 use crate::{ResponseBody, ResponseFuture};
 
 type Reject = dyn Fn(Rejection<'_>) -> Response<Bytes> + Send + Sync;
@@ -47,6 +47,16 @@ impl<C: Clock> RateLimitLayer<C> {
 
     /// Answers HTTP rejections with what `reject` returns, plus the rate limit headers. A status
     /// that is left at 200 becomes 429.
+    ///
+    /// ```
+    /// use ratecore_tower::{Policies, RateLimitLayer};
+    ///
+    /// let policies = Policies::new(&r#"policy.api = { rate = "60/min", key = "ip" }"#.parse()?)?;
+    /// let layer = RateLimitLayer::new(policies).on_rejection(|rejection| {
+    ///     http::Response::new(format!("Too much {}", rejection.status().policy).into())
+    /// });
+    /// # Ok::<(), ratecore_tower::policy::Error>(())
+    /// ```
     #[must_use]
     pub fn on_rejection(
         self,
@@ -120,7 +130,7 @@ where
 }
 
 impl<S, C> RateLimit<S, C> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn obey<In>(
         &mut self,
         verdict: Verdict<C>,
@@ -134,13 +144,13 @@ impl<S, C> RateLimit<S, C> {
                 (Protocol::Http, Some(reject)) => response::custom(reject(rejection)),
                 (protocol, _) => response::rejection(protocol, rejection),
             };
-            response::add_headers(response.headers_mut(), &verdict);
+            response::add_headers(response.headers_mut(), verdict.headers());
             return State::Ready { response };
         }
         if let Some(&status) = verdict.status() {
             request.extensions_mut().insert(status);
         }
-        State::Serving { inner: self.inner.call(request), verdict }
+        State::Serving { admission: Admission::new(verdict), inner: self.inner.call(request) }
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use ratecore_policy::ratecore::Clock;
-use ratecore_policy::{Header, Rejection, Verdict};
+use ratecore_policy::{Figures, Header, Rejection, Verdict};
 
 use crate::number;
 
@@ -81,37 +81,56 @@ fn grpc(status: &'static str, message: &'static str) -> Response<Bytes> {
     response
 }
 
-#[inline]
-pub(crate) fn add_headers<C>(headers: &mut HeaderMap, verdict: &Verdict<C>) {
-    for (header, value) in verdict.headers() {
-        let name = match header {
-            Header::Limit => const { HeaderName::from_static(Header::Limit.name()) },
-            Header::Remaining => const { HeaderName::from_static(Header::Remaining.name()) },
-            Header::Reset => const { HeaderName::from_static(Header::Reset.name()) },
-            Header::RetryAfter => RETRY_AFTER,
-        };
-        headers.insert(name, number::header_value(value));
+#[inline(always)]
+pub(crate) fn add_headers(headers: &mut HeaderMap, figures: impl Iterator<Item = (Header, u64)>) {
+    for (header, value) in figures {
+        headers.insert(name(header), number::header_value(value));
     }
 }
 
-/// Settles an admitted request, once the service has answered it.
-#[inline]
-pub(crate) fn finish<B, C: Clock>(response: &mut Response<B>, verdict: &mut Verdict<C>) {
-    if verdict.counts_failures() && !has_failed(response) {
-        verdict.succeeded();
-    }
-    if !has_tighter_limit(response.headers(), verdict) {
-        add_headers(response.headers_mut(), verdict);
+#[inline(always)]
+fn name(header: Header) -> HeaderName {
+    match header {
+        Header::Limit => const { HeaderName::from_static(Header::Limit.name()) },
+        Header::Remaining => const { HeaderName::from_static(Header::Remaining.name()) },
+        Header::Reset => const { HeaderName::from_static(Header::Reset.name()) },
+        Header::RetryAfter => RETRY_AFTER,
     }
 }
 
-/// Whether an inner layer's headers should stand, because they describe a tighter limit.
-fn has_tighter_limit<C>(headers: &HeaderMap, verdict: &Verdict<C>) -> bool {
-    let remaining = headers.get(const { HeaderName::from_static(Header::Remaining.name()) });
-    let remaining = remaining.and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-    remaining
-        .zip(verdict.status())
-        .is_some_and(|(inner, status)| inner <= status.decision.remaining())
+/// What is left to do for an admitted request. A whole verdict would make every future large.
+pub(crate) struct Admission<C> {
+    figures: Figures,
+    /// Only if a limit must hear whether the request succeeded.
+    verdict: Option<Box<Verdict<C>>>,
+}
+
+impl<C> Admission<C> {
+    #[inline(always)]
+    pub(crate) fn new(verdict: Verdict<C>) -> Self {
+        let figures = verdict.headers();
+        Self { figures, verdict: verdict.counts_failures().then(|| Box::new(verdict)) }
+    }
+}
+
+impl<C: Clock> Admission<C> {
+    #[inline]
+    pub(crate) fn finish<B>(&mut self, response: &mut Response<B>) {
+        if let Some(verdict) = self.verdict.as_mut().filter(|_| !has_failed(response)) {
+            verdict.succeeded();
+        }
+        if !self.is_looser_than(response.headers()) {
+            add_headers(response.headers_mut(), self.figures.clone());
+        }
+    }
+
+    /// Whether an inner layer's headers should stand, because they describe a tighter limit.
+    fn is_looser_than(&self, headers: &HeaderMap) -> bool {
+        let inner = headers.get(name(Header::Remaining));
+        inner.and_then(|value| value.to_str().ok()?.parse::<u64>().ok()).is_some_and(|inner| {
+            self.figures.clone().any(|(header, own)| header == Header::Remaining && inner <= own)
+        })
+    }
 }
 
 fn has_failed<B>(response: &Response<B>) -> bool {

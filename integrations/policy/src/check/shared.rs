@@ -26,18 +26,19 @@ pub(crate) struct Inquiry<C> {
 
 impl<C: Clock> Inquiry<C> {
     pub(crate) fn new(rules: Arc<Rules<C>>, request: &impl Request) -> Self {
-        let address = rules.client_address(request);
+        let facts = rules.facts(request);
         let mut claims = Claims::new();
-        rules.gather(request, address, &mut claims);
+        rules.gather(&facts, &mut claims);
         let blocks = claims.first().and_then(|first| rules.blocks_for(first.policy));
-        let blocks = blocks.and_then(|blocks| blocks.shared(rules.prefix.key(address)));
-        let resolve = |Claim { policy, limit, caller }| {
+        let blocks = blocks.and_then(|blocks| blocks.shared(facts.ip));
+        let resolve = |Claim { policy, limit, route }| {
             let position = policy.limits.iter().position(|other| ptr::eq(other, limit));
             let place = rules.policy(policy.name.as_str()).zip(position);
-            place.zip(limit.ledger.usage.shared.as_ref().map(|it| it.request(&caller, 1)))
+            let shared = limit.ledger.usage.shared.as_ref()?;
+            Some((place?, shared.request(&limit.key.caller(&facts.by(route)), 1)))
         };
         let (places, requests) = claims.into_iter().filter_map(resolve).unzip();
-        let offender = Offender::new(request, &rules.routes, address).into_owned();
+        let offender = Offender::new(request, &rules.routes, facts.address).into_owned();
         Self { rules, places, requests, blocks, offender }
     }
 
@@ -63,12 +64,14 @@ impl<C: Clock> Inquiry<C> {
         }
 
         let failures = places.iter().zip(receipts).filter(|&(&it, _)| find(it).1.counts_failures);
-        let mut attempt = Attempt::default();
+        let mut attempt = Attempt::NONE;
         for receipt in failures.filter_map(|(_, receipt)| receipt) {
-            // As in one process, receipts that do not fit stay charged.
-            let _ = attempt.try_push(Payment::Shared(receipt));
+            attempt.keep(Payment::Shared(receipt));
         }
         let (policy, limit) = find(place.unwrap_or(first));
-        rules.conclude((policy, limit), ruling, attempt, policies.calendar(), || offender)
+        Verdict {
+            attempt,
+            ..rules.conclude((policy, limit), ruling, policies.calendar(), || offender)
+        }
     }
 }

@@ -83,7 +83,8 @@ fn one_set_at_run_time_wins_until_it_is_removed() {
         app.reload(text).unwrap();
         assert!(app.admits(&acme()));
     }
-    app.policies.remove_override("api", &[("tenant", "acme")]).unwrap();
+    let remove = || app.policies.remove_override("api", &[("tenant", "acme")]).unwrap();
+    assert_eq!([remove(), remove()], [true, false]);
     assert!(!app.admits(&acme()));
 }
 

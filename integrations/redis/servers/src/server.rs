@@ -156,6 +156,13 @@ impl Server {
             .sum()
     }
 
+    /// The names of its keys, sorted.
+    pub fn keys(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.query(redis::cmd("KEYS").arg("*"));
+        names.sort();
+        names
+    }
+
     #[track_caller]
     pub(crate) fn query<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> T {
         command.query(&mut self.connection()).expect("the server refused a command")

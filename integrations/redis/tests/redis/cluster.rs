@@ -3,8 +3,7 @@
 use ratecore_redis_servers::{Cluster, Server, unused_url};
 
 use crate::support::{
-    Limiter, alone, names, only_name, open, patient, permits, run, shared, standing_once_back,
-    until,
+    Limiter, alone, only_name, open, patient, permits, run, shared, standing_once_back, until,
 };
 
 #[test]
@@ -13,7 +12,7 @@ fn a_replica_takes_over_with_the_usage_that_it_had() {
     let limiter: Limiter = open(&cluster.url()).limiter("api", permits(5));
     // The node that dies is the only one that the store was told of.
     let key = spend_one_on(&cluster.nodes()[0], &limiter);
-    until("the replica has the key", || !names(&cluster.nodes()[3]).is_empty());
+    until("the replica has the key", || !cluster.nodes()[3].keys().is_empty());
 
     cluster.nodes_mut()[0].kill();
     assert!(alone(limiter.check(&key)).is_allowed());
@@ -80,15 +79,15 @@ fn another_node_stands_in_for_a_first_that_is_down() {
     for key in 0..20 {
         assert_eq!(shared(limiter.check(&key.to_string())).remaining(), 4);
     }
-    assert!(cluster.nodes().iter().all(|node| !names(node).is_empty()));
+    assert!(cluster.nodes().iter().all(|node| !node.keys().is_empty()));
 }
 
 /// Spends a permit of one new key after another, and returns the first that lives on `node`.
 fn spend_one_on(node: &Server, limiter: &Limiter) -> String {
-    let before = names(node).len();
+    let before = node.keys().len();
     let lands_there = |key: &String| {
         let _ = shared(limiter.check(key));
-        names(node).len() > before
+        node.keys().len() > before
     };
     (0..100).map(|index| format!("{}-{index}", node.port())).find(lands_there).unwrap()
 }

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use ratecore_redis::block_on;
 use ratecore_redis_servers::{Cluster, Server};
 
-use crate::support::{Limiter, algorithms, names, open, per_year};
+use crate::support::{Limiter, algorithms, open, per_year};
 
 /// Set to a URL, it turns [`WORKER_TEST`] into a worker.
 const WORKER_URL: &str = "RATECORE_TEST_WORKER_URL";
@@ -45,7 +45,7 @@ fn four_processes_admit_exactly_the_quota_on_a_cluster() {
     let Some(cluster) = Cluster::start(3, 0) else { return };
     contend(&cluster.url());
     for node in cluster.nodes() {
-        assert!(names(node).len() > 3_000, "the keys are not spread evenly");
+        assert!(node.keys().len() > 3_000, "the keys are not spread evenly");
     }
 }
 

@@ -6,9 +6,7 @@ use ratecore::{Override, Rate};
 use ratecore_redis::block_on;
 use ratecore_redis_servers::Server;
 
-use crate::support::{
-    Limiter, algorithms, gcra, names, only_name, open, permits, run, shared, until,
-};
+use crate::support::{Limiter, algorithms, gcra, only_name, open, permits, run, shared, until};
 
 const NEVER: i64 = -1;
 
@@ -21,7 +19,7 @@ fn idle_keys_expire_and_can_be_used_again() {
     let spend_all = || limiters.iter().all(|it| shared(it.check_n("alice", 5)).is_allowed());
 
     assert!(spend_all());
-    until("the keys have expired", || names(&server).is_empty());
+    until("the keys have expired", || server.keys().is_empty());
     assert!(spend_all());
 }
 
@@ -71,7 +69,7 @@ fn what_spends_nothing_stores_nothing() {
     assert!(!shared(limiter.check_n("denied", 6)).is_allowed());
     block_on(limiter.reset("reset")).unwrap();
     assert_eq!(block_on(limiter.remove_override("plain")), Ok(false));
-    assert_eq!(names(&server), [""; 0]);
+    assert_eq!(server.keys(), [""; 0]);
 }
 
 fn seconds_left(server: &Server) -> i64 {

@@ -9,7 +9,7 @@ use ratecore_redis_servers::Server;
 use redis::Commands;
 
 use crate::support::{
-    Limiter, algorithms, alone, names, only_name, open, open_on, patient, permits, run, shared,
+    Limiter, algorithms, alone, only_name, open, open_on, patient, permits, run, shared,
 };
 
 /// Each line is a key's name and its value in hex. Never edit one: servers hold such values.
@@ -97,7 +97,7 @@ fn no_name_or_value_has_the_text_of_a_key() {
         let _ = shared(limiter.check(TOKEN));
         block_on(limiter.set_override(TOKEN, Override::Blocked, None)).unwrap();
     }
-    let names = names(&server);
+    let names = server.keys();
     assert_eq!(names.len(), 6);
     for name in names {
         let value: Vec<u8> = run(&server, &format!("GET {name}"));

@@ -8,7 +8,7 @@ use ratecore_redis::block_on;
 use ratecore_redis_servers::Server;
 
 use crate::support::proxy::Proxy;
-use crate::support::{DENIAL_TRUSTED_FOR, Limiter, names, open, patient, permits, run, shared};
+use crate::support::{DENIAL_TRUSTED_FOR, Limiter, open, patient, permits, run, shared};
 
 #[test]
 fn an_uncontended_check_takes_one_round_trip() {
@@ -36,7 +36,7 @@ fn concurrent_checks_of_many_keys_share_script_calls_and_not_their_failures() {
     let Some(server) = Server::start() else { return };
     let limiter: Limiter = open(&server.url()).limiter("api", permits(2));
     assert!(shared(limiter.check("500")).is_allowed());
-    let name = names(&server).remove(0);
+    let name = server.keys().remove(0);
     run::<()>(&server, &format!("DEL {name}"));
     run::<()>(&server, &format!("RPUSH {name} junk"));
 

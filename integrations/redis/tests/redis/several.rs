@@ -84,8 +84,7 @@ fn the_outcome_is_a_fallback_if_any_limit_was() {
     let Some(server) = Server::start() else { return };
     let [binding] = limits(&server, ["2/min"]);
     let cut_off: Limiter = open(&unused_url()).limiter("api", permits(10));
-    let outcome =
-        block_on(check_all(vec![binding.request("alice", 1), cut_off.request("alice", 1)]));
+    let outcome = block_on(check_all([binding.request("alice", 1), cut_off.request("alice", 1)]));
     assert_eq!((outcome.binding, outcome.decision.is_fallback()), (Some(0), true));
 }
 
@@ -97,7 +96,7 @@ fn the_limits_share_one_timeout() {
         [(); 6].map(|()| open_impatient(&server.url()).limiter("api", permits(5)));
     server.pause();
     let start = Instant::now();
-    let outcome = block_on(check_all(limits.iter().map(|it| it.request("alice", 1)).collect()));
+    let outcome = block_on(check_all(limits.iter().map(|it| it.request("alice", 1))));
     assert!(start.elapsed() < 4 * SHORT_TIMEOUT, "{:?}", start.elapsed());
     assert!(outcome.decision.is_allowed() && outcome.decision.is_fallback());
 }
@@ -110,7 +109,7 @@ fn limits<const N: usize>(server: &Server, rates: [&str; N]) -> [Limiter; N] {
 
 #[track_caller]
 fn check<const N: usize>(requests: [Request; N]) -> Outcome {
-    let outcome = block_on(check_all(requests.into()));
+    let outcome = block_on(check_all(requests));
     assert!(!outcome.decision.is_fallback());
     outcome
 }

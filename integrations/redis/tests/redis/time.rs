@@ -8,7 +8,7 @@ use ratecore_redis::EPOCH;
 use ratecore_redis_servers::Server;
 use redis::{Script, Value};
 
-use crate::support::{Limiter, names, open, run, shared};
+use crate::support::{Limiter, open, run, shared};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -27,7 +27,7 @@ fn the_script_refuses_a_write_ahead_of_the_server_or_too_far_behind() {
             script.key(key).arg(arguments).invoke(&mut server.connection()).unwrap();
         assert_eq!(refusal == Value::Nil, key == "recent", "{key}: {refusal:?}");
     }
-    assert_eq!(names(&server), ["recent"]);
+    assert_eq!(server.keys(), ["recent"]);
 }
 
 #[test]

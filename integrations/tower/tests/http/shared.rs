@@ -78,6 +78,23 @@ async fn failed_logins_add_up_across_instances_and_successes_do_not() {
     one.gets(200, 1).await;
 }
 
+/// A release that named them otherwise would forget what is stored.
+#[tokio::test]
+async fn a_callers_key_has_the_name_that_format_1_gives_it() {
+    let Some(server) = Server::start() else { return };
+    let demo = Demo::start_with(&shared(throttle::FILE, &server.url(), ""), &[]).await;
+    alice(&demo).gets(200, 1).await;
+    demo.call("POST /api/auth/login").with("username", "Alice").gets(200, 1).await;
+    assert_eq!(
+        server.keys(),
+        [
+            "ratecore:v1:api.user:64e932b47a9cc8561e627cbadaa4dcf0",
+            "ratecore:v1:login.lockout:61e34efe314af2aa7ba7ee3e1bbb3a86",
+            "ratecore:v1:login:2509c0e8b88c25467b4491c9bf14d1a0",
+        ]
+    );
+}
+
 #[tokio::test]
 async fn an_override_reaches_every_instance_and_gives_way_to_the_files() {
     let Some(server) = Server::start() else { return };
@@ -100,7 +117,7 @@ async fn an_override_reaches_every_instance_and_gives_way_to_the_files() {
     one.advance(HOUR);
     one.policies.set_override(&Override { until: None, ..raise }).unwrap();
     alice(&one).gets(200, 1).await;
-    other.policies.remove_override("only", &ALICE).unwrap();
+    assert!(other.policies.remove_override("only", &ALICE).unwrap());
     assert_eq!(alice(&one).admits(0).await.figures(), Some([5, 0, 60]));
 }
 

@@ -123,12 +123,8 @@ pub(crate) fn run<T: FromRedisValue>(server: &Server, command: &str) -> T {
     redis::Cmd::new().arg(words).query(&mut server.connection()).unwrap()
 }
 
-pub(crate) fn names(server: &Server) -> Vec<String> {
-    run(server, "KEYS *")
-}
-
 #[track_caller]
 pub(crate) fn only_name(server: &Server) -> String {
-    let [name] = names(server).try_into().unwrap();
+    let [name] = server.keys().try_into().unwrap();
     name
 }
