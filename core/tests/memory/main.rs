@@ -4,6 +4,7 @@
 mod common;
 mod flood;
 mod histories;
+mod known_keys;
 
 use std::net::IpAddr;
 
