@@ -28,6 +28,14 @@ together() {
     return 1
 }
 
+install_with_apt() {
+    ((EUID == 0)) && command -v apt-get >/dev/null || return
+    local install=(apt-get install -qy --no-install-recommends "$@")
+    export DEBIAN_FRONTEND=noninteractive
+    # The package lists may be missing or stale.
+    step "${install[@]}" || { step apt-get update -q && step "${install[@]}"; }
+}
+
 # Lets stable cargo take `-Zbuild-std`. Both variables are unstable interfaces, so they stay in CI.
 enable_build_std() {
     export RUSTC_BOOTSTRAP=1
