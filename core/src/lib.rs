@@ -18,6 +18,7 @@
 //! | `std` (default) | `SystemClock` and random seeds |
 
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 // Sealed traits mention internal types, which are therefore `pub` in private modules.
 #![allow(unreachable_pub, missing_debug_implementations)]
 
@@ -62,16 +63,3 @@ pub use crate::{
     options::{BudgetTooSmall, Options},
     table::{NoRoom, Override, Stats},
 };
-
-/// Compiles and runs the examples in the manual.
-#[cfg(all(doctest, feature = "std"))]
-mod manual {
-    #[doc = include_str!("../../README.md")]
-    struct Readme;
-    #[doc = include_str!("../../docs/algorithms.md")]
-    struct Algorithms;
-    #[doc = include_str!("../../docs/frontend.md")]
-    struct Frontend;
-    #[doc = include_str!("../../docs/from-governor.md")]
-    struct FromGovernor;
-}

@@ -50,8 +50,3 @@ pub use crate::request::{Outcome, Receipt, Request, check_all};
 pub use crate::settings::Builder;
 pub use crate::store::{Store, block_on};
 pub use crate::timeline::EPOCH;
-
-/// Compiles the examples in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/redis.md")]
-struct Manual;

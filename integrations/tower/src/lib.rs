@@ -27,6 +27,7 @@
 //! | `redis-tls` | The same, with `rediss://` URLs |
 
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod body;
 mod future;
@@ -45,8 +46,3 @@ pub use crate::layer::{RateLimit, RateLimitLayer};
 pub use crate::response::Failed;
 #[cfg(feature = "retry")]
 pub use crate::retry::RetryRateLimited;
-
-/// Compiles and runs the examples in the manual.
-#[cfg(all(doctest, feature = "axum"))]
-#[doc = include_str!("../../../docs/http.md")]
-struct Manual;

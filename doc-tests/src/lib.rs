@@ -1,0 +1,32 @@
+//! Compiles and runs the examples in the READMEs and the manual.
+//!
+//! A published crate cannot do this itself, since the manual is outside its package.
+
+#![cfg(doctest)]
+
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[doc = include_str!("../../core/README.md")]
+struct CoreReadme;
+
+#[doc = include_str!("../../integrations/redis/README.md")]
+struct RedisReadme;
+
+#[doc = include_str!("../../integrations/tower/README.md")]
+struct TowerReadme;
+
+#[doc = include_str!("../../docs/algorithms.md")]
+struct Algorithms;
+
+#[doc = include_str!("../../docs/from-governor.md")]
+struct FromGovernor;
+
+#[doc = include_str!("../../docs/frontend.md")]
+struct Frontend;
+
+#[doc = include_str!("../../docs/http.md")]
+struct Http;
+
+#[doc = include_str!("../../docs/redis.md")]
+struct Redis;
