@@ -79,22 +79,30 @@ impl Ticket {
 pub struct Decision {
     reading: Reading,
     retry_at: u64,
-    denial: Option<Denial>,
-    overflow: bool,
-    fallback: bool,
+    /// One whole word. Separate bytes would stall each copy of a decision that was just made.
+    flags: u64,
 }
+
+const LATER: u64 = 1;
+const NEVER: u64 = 2;
+const OVERFLOW: u64 = 4;
+const FALLBACK: u64 = 8;
 
 impl Decision {
     /// Whether the request may go ahead. If so, a check has charged its cost.
     #[inline]
     pub fn is_allowed(&self) -> bool {
-        self.denial.is_none()
+        !self.has(LATER | NEVER)
     }
 
     /// Why the request was denied, if it was.
     #[inline]
     pub fn denial(&self) -> Option<Denial> {
-        self.denial
+        self.has(LATER | NEVER).then_some(if self.has(LATER) {
+            Denial::Later
+        } else {
+            Denial::Never
+        })
     }
 
     /// The most that the key can spend at once: a bucket's burst or a window's limit.
@@ -114,7 +122,7 @@ impl Decision {
     /// `None` if the request was allowed or can never be.
     #[inline]
     pub fn retry_after(&self) -> Option<Duration> {
-        (self.denial == Some(Denial::Later)).then(|| self.until(self.retry_at))
+        self.has(LATER).then(|| self.until(self.retry_at))
     }
 
     /// The time until the key has its whole limit again.
@@ -127,13 +135,23 @@ impl Decision {
     /// or held longer than its own would warrant. It is never given more than its quota.
     #[inline]
     pub fn is_overflow(&self) -> bool {
-        self.overflow
+        self.has(OVERFLOW)
     }
 
     /// Whether a shared store, such as Redis, did not answer, so this process decided alone.
     #[inline]
     pub fn is_fallback(&self) -> bool {
-        self.fallback
+        self.has(FALLBACK)
+    }
+
+    #[inline(always)]
+    fn has(&self, flags: u64) -> bool {
+        self.flags & flags != 0
+    }
+
+    #[inline(always)]
+    fn with(self, flag: u64, is_set: bool) -> Self {
+        Self { flags: self.flags & !flag | if is_set { flag } else { 0 }, ..self }
     }
 
     #[inline]
@@ -166,35 +184,34 @@ impl Decision {
             Some(wait) => Self::later(reading, nanos(wait)),
             None => Self::never(reading),
         }
-        .with_overflow(self.overflow)
-        .with_fallback(self.fallback)
+        .with(self.flags & (OVERFLOW | FALLBACK), true)
     }
 
     /// Sets what [`is_overflow`](Self::is_overflow) reports.
     #[inline]
     pub fn with_overflow(self, overflow: bool) -> Self {
-        Self { overflow, ..self }
+        self.with(OVERFLOW, overflow)
     }
 
     /// Sets what [`is_fallback`](Self::is_fallback) reports.
     #[inline]
     pub fn with_fallback(self, fallback: bool) -> Self {
-        Self { fallback, ..self }
+        self.with(FALLBACK, fallback)
     }
 
     #[inline(always)]
     pub(crate) fn allowed(reading: Reading) -> Self {
-        Self { reading, retry_at: 0, denial: None, overflow: false, fallback: false }
+        Self { reading, retry_at: 0, flags: 0 }
     }
 
     #[inline(always)]
     pub(crate) fn later(reading: Reading, retry_at: u64) -> Self {
-        Self { reading, retry_at, denial: Some(Denial::Later), overflow: false, fallback: false }
+        Self { reading, retry_at, flags: LATER }
     }
 
     #[inline(always)]
     pub(crate) fn never(reading: Reading) -> Self {
-        Self { reading, retry_at: 0, denial: Some(Denial::Never), overflow: false, fallback: false }
+        Self { reading, retry_at: 0, flags: NEVER }
     }
 }
 
@@ -206,9 +223,7 @@ fn nanos(duration: Duration) -> Nanos {
 impl PartialEq for Decision {
     fn eq(&self, other: &Self) -> bool {
         let figures = |d: &Self| (d.limit(), d.remaining(), d.retry_after(), d.reset_after());
-        (self.denial, self.overflow, self.fallback)
-            == (other.denial, other.overflow, other.fallback)
-            && figures(self) == figures(other)
+        self.flags == other.flags && figures(self) == figures(other)
     }
 }
 
@@ -217,13 +232,13 @@ impl Eq for Decision {}
 impl fmt::Debug for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Decision")
-            .field("denial", &self.denial)
+            .field("denial", &self.denial())
             .field("limit", &self.limit())
             .field("remaining", &self.remaining())
             .field("retry_after", &self.retry_after())
             .field("reset_after", &self.reset_after())
-            .field("overflow", &self.overflow)
-            .field("fallback", &self.fallback)
+            .field("overflow", &self.is_overflow())
+            .field("fallback", &self.is_fallback())
             .finish()
     }
 }

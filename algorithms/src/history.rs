@@ -52,6 +52,19 @@ impl<S: Storage> History<S> {
         self.ring_len() + 1
     }
 
+    /// Whether another lot needs more room, unless an old one has returned.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.len() == self.capacity()
+    }
+
+    /// The places in storage that the next charge reads and writes, for a store to prefetch.
+    #[inline]
+    pub fn ends(&self) -> [Option<&Lot>; 2] {
+        [1, self.len().saturating_sub(1)]
+            .map(|index| self.storage.as_ref().get(self.position(index)))
+    }
+
     /// Whether some permits are being held too long for lack of room.
     #[inline]
     pub fn is_blurred(&self) -> bool {
@@ -146,10 +159,14 @@ impl<S: Storage> History<S> {
     /// How many lots have returned by `mark`.
     #[inline]
     pub(crate) fn expired(&self, mark: u64) -> usize {
-        if mark < self.oldest_expiry {
-            return 0;
+        if mark < self.oldest_expiry || self.len == 0 {
+            0
+        } else if self.len == 1 || mark < self.lot(1).expiry {
+            // Steady traffic drops one lot for each that it adds.
+            1
+        } else {
+            self.partition_point(|index| self.lot(index).expiry <= mark)
         }
-        self.partition_point(|index| self.lot(index).expiry <= mark)
     }
 
     #[inline]
@@ -162,7 +179,7 @@ impl<S: Storage> History<S> {
     }
 
     /// Adds permits that return no sooner than any that it holds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, expiry: u64, permits: u64) {
         let total = self.newest().map_or(self.returned, |lot| lot.total).wrapping_add(permits);
         if self.newest().is_some_and(|lot| lot.expiry == expiry) {
@@ -199,9 +216,9 @@ impl<S: Storage> History<S> {
         taken
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, lot: Lot) {
-        if self.len() == self.capacity() {
+        if self.is_full() {
             // The next lot's total includes the oldest's permits, so they now return with it.
             self.skip(1);
             self.blurred = true;

@@ -84,7 +84,10 @@ impl Ledger {
     /// The permits that the word has counted and the history has not.
     #[inline]
     fn surplus(&self, word: u64, history: &History<impl Storage>) -> u64 {
-        (word & low_bits(self.count_bits)).saturating_sub(history.permits_in(history.len()))
+        match word & low_bits(self.count_bits) {
+            0 => 0,
+            counted => counted.saturating_sub(history.permits_in(history.len())),
+        }
     }
 
     #[inline(always)]

@@ -55,7 +55,7 @@ impl Lane {
     fn record(name: &'static str, settings: &str, algorithm: impl Algorithm) -> Self {
         let limiter = Limiter::with_clock(algorithm, CallerTime);
         let (admitted, denied) = TRAFFIC.partition(|&second| {
-            limiter.check_at("client", 1, Duration::from_secs(second)).is_allowed()
+            limiter.check_at("client", Duration::from_secs(second)).is_allowed()
         });
         Self { name, settings: settings.to_owned(), admitted, denied }
     }

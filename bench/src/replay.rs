@@ -58,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
 type TraceLimiter = Limiter<String, AnyAlgorithm, CallerTime>;
 
 fn decide(limiter: &TraceLimiter, request: &Request) -> Decision {
-    limiter.check_at(request.key.as_str(), request.cost, request.at)
+    limiter.check_n_at(request.key.as_str(), request.cost, request.at)
 }
 
 fn overflow_warning(limiter: &TraceLimiter) -> Option<String> {

@@ -21,7 +21,7 @@ pub(crate) fn wanted(
     history: &History<Lots>,
     now: Nanos,
 ) -> Option<usize> {
-    let needed = algorithm.lots_needed(word, history, now);
+    let needed = history.is_full().then(|| algorithm.lots_needed(word, history, now))?;
     (needed > history.capacity())
         .then(|| needed.next_power_of_two().max(2).min(algorithm.max_lots()))
 }

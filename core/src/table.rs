@@ -32,13 +32,13 @@ use self::shard::{CELLS, Head, OTHER_QUOTA, REBUILDING, Shard};
 use self::writer::Writer;
 use crate::clock::Time;
 use crate::entry::{Journal, Stamp};
-use crate::key::{DigestKey, WIDTHS};
+use crate::key::{DigestKey, Visitor, WIDTHS};
 use crate::lots::Lots;
 use crate::raw::Directory;
 use crate::request::Issuer;
 use crate::sync::{Acquire, AtomicU64};
 use crate::update::{self, Ask, Doubt, Seen, apart};
-use crate::{Algorithm, AnyAlgorithm, Decision, Nanos, Options};
+use crate::{Algorithm, AnyAlgorithm, Decision, Key, Nanos, Options};
 
 const JOURNALS: usize = if cfg!(ratecore_loom) { 1 } else { 256 };
 
@@ -110,7 +110,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     #[inline(always)]
-    pub(crate) fn hash(&self, key: &[u64]) -> u64 {
+    fn hash(&self, key: &[u64]) -> u64 {
         self.secrets.hash(key)
     }
 
@@ -169,8 +169,20 @@ impl<A: Algorithm> Table<A> {
         Some((seen, self.algorithm.step(seen.word, now, cost)?, self.stamp(hash)))
     }
 
+    /// `hash` is the key's, if the caller has it already.
     #[inline(always)]
-    pub(crate) fn decide<const WIDTH: usize>(
+    pub(crate) fn decide_key(
+        &self,
+        key: &(impl Key + ?Sized),
+        hash: Option<u64>,
+        ask: Ask,
+        time: impl Time,
+    ) -> Decision {
+        key.pack(self.digest_key(), Decide { table: self, hash, ask, time })
+    }
+
+    #[inline(always)]
+    fn decide<const WIDTH: usize>(
         &self,
         key: [u64; WIDTH],
         hash: u64,
@@ -298,5 +310,25 @@ impl<A: Algorithm> Table<A> {
             stats.overflow_decisions += writer.books.overflow_decisions;
         });
         Stats { bytes: self.budget.spent(), ..stats }
+    }
+}
+
+struct Decide<'a, A, T> {
+    table: &'a Table<A>,
+    hash: Option<u64>,
+    ask: Ask,
+    time: T,
+}
+
+impl<A: Algorithm, T: Time> Visitor for Decide<'_, A, T> {
+    type Output = Decision;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
+        let hash = match self.hash {
+            Some(hash) => hash,
+            None => self.table.hash(&key),
+        };
+        self.table.decide(key, hash, self.ask, self.time)
     }
 }

@@ -94,10 +94,22 @@ impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
 
 /// The same verbs, at `now` since the limiter's start.
 impl<A: Algorithm> UnkeyedLimiter<A, CallerTime> {
+    /// [`check`](Self::check) at `now`.
+    #[inline(always)]
+    pub fn check_at(&self, now: Duration) -> Decision {
+        self.check_n_at(1, now)
+    }
+
     /// [`check_n`](Self::check_n) at `now`.
     #[inline(always)]
-    pub fn check_at(&self, cost: u64, now: Duration) -> Decision {
+    pub fn check_n_at(&self, cost: u64, now: Duration) -> Decision {
         self.state.decide(Ask::check(cost), nanos(now))
+    }
+
+    /// [`peek`](Self::peek) at `now`.
+    #[inline(always)]
+    pub fn peek_at(&self, now: Duration) -> Decision {
+        self.request_at(1, now).peek()
     }
 
     /// [`request`](Self::request) at `now`.

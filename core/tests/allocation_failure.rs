@@ -112,7 +112,7 @@ fn a_keyed_limiter_keeps_to_the_quota_and_recovers() {
         let empty_bytes = limiter.stats().bytes;
         let crowd = |ids: Range<u32>| ids.map(|id| Witness::new(algorithm, Name { len: 7, id }));
         let check = |outage: &mut Outage, witness: &mut Witness, cost, at| {
-            let decision = outage.during(|| witness.name.check_at(&limiter, cost, at));
+            let decision = outage.during(|| witness.name.check_n_at(&limiter, cost, at));
             witness.judge(decision, cost, at);
             assert!(witness.is_exact() || outage.has_struck());
         };
@@ -145,7 +145,7 @@ fn an_unkeyed_limiter_keeps_to_the_quota() {
         let limiter = UnkeyedLimiter::with_clock(algorithm, CallerTime);
         let mut witness = Witness::new(algorithm, Name::of_any_length(0));
         for at in (0..200).map(|second| second * SECOND) {
-            witness.judge(outage.during(|| limiter.check_at(1, at)), 1, at);
+            witness.judge(outage.during(|| limiter.check_at(at)), 1, at);
             assert!(witness.is_exact() || outage.has_struck());
         }
     });

@@ -57,7 +57,7 @@ fn a_late_sweep_gives_an_earlier_call_nothing() {
     for spent in [1, SHARD_KEYS, 20 * SHARD_KEYS] {
         let limiter = Limiter::with_options(gcra("1/min", 1), CallerTime, seeded());
         let allowed_at =
-            |keys: Range<u64>, time| count_allowed(keys.map(|key| limiter.check_at(&key, 1, time)));
+            |keys: Range<u64>, time| count_allowed(keys.map(|key| limiter.check_at(&key, time)));
         assert_eq!(allowed_at(0..spent, Duration::ZERO), spent);
 
         // Enough new keys to sweep every shard, and then to split it.
@@ -72,14 +72,11 @@ fn a_late_sweep_gives_an_earlier_call_nothing() {
 #[test]
 fn a_sweep_keeps_a_key_until_its_last_nanosecond() {
     let limiter = Limiter::with_options(gcra("1/min", 1), CallerTime, seeded());
-    assert!(limiter.check_at(&0_u64, 1, Duration::ZERO).is_allowed());
+    assert!(limiter.check_at(&0_u64, Duration::ZERO).is_allowed());
 
     let almost = MINUTE - NANOSECOND;
-    assert_eq!(
-        count_allowed((1..=50_000_u64).map(|key| limiter.check_at(&key, 1, almost))),
-        50_000
-    );
-    assert_eq!(limiter.check_at(&0_u64, 1, almost).retry_after(), Some(NANOSECOND));
+    assert_eq!(count_allowed((1..=50_000_u64).map(|key| limiter.check_at(&key, almost))), 50_000);
+    assert_eq!(limiter.check_at(&0_u64, almost).retry_after(), Some(NANOSECOND));
 }
 
 #[test]
@@ -88,10 +85,10 @@ fn an_earlier_time_gains_nothing_from_a_neighbour_turning_a_shared_cell() {
     let options = ratecore::Options::with_seed([7; 32]).memory_budget(32 << 10).unwrap();
     let log = ratecore::SlidingLog::new("1000/min".parse().unwrap()).unwrap();
     let limiter = Limiter::with_options(log, CallerTime, options);
-    assert!(limiter.check_at(&0_u64, 1_000, Duration::ZERO).is_allowed());
+    assert!(limiter.check_n_at(&0_u64, 1_000, Duration::ZERO).is_allowed());
     for neighbour in 1..500_u64 {
-        assert!(limiter.check_at(&neighbour, 1, Duration::from_secs(60)).is_overflow());
+        assert!(limiter.check_at(&neighbour, Duration::from_secs(60)).is_overflow());
     }
-    let early = limiter.check_at(&0_u64, 1, Duration::from_secs(56));
+    let early = limiter.check_at(&0_u64, Duration::from_secs(56));
     assert_eq!(early.retry_after(), Some(Duration::from_secs(4)));
 }

@@ -35,12 +35,12 @@ pub trait Requests<K> {
 
 impl<K: Key<Owned = K>> Requests<K> for Keyed<K> {
     fn admits(&self, key: K, now: Duration) -> bool {
-        self.check_at(&key, 1, now).is_allowed()
+        self.check_at(&key, now).is_allowed()
     }
 
     #[track_caller]
     fn spend(&self, key: K, cost: u64, now: Duration) {
-        let decision = self.check_at(&key, cost, now);
+        let decision = self.check_n_at(&key, cost, now);
         assert!(decision.is_allowed(), "denied within the quota: {decision:?}");
     }
 
@@ -50,6 +50,6 @@ impl<K: Key<Owned = K>> Requests<K> for Keyed<K> {
     }
 
     fn left(&self, key: K, now: Duration) -> u64 {
-        self.check_at(&key, 0, now).remaining()
+        self.check_n_at(&key, 0, now).remaining()
     }
 }

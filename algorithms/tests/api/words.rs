@@ -1,6 +1,8 @@
 //! What a store can learn from a key's word alone.
 
-use ratecore_algorithms::{Algorithm, AnyAlgorithm, FRESH, Gcra, MAX_WORD, SlidingLog, SlidingWindow};
+use ratecore_algorithms::{
+    Algorithm, AnyAlgorithm, FRESH, Gcra, MAX_WORD, SlidingLog, SlidingWindow,
+};
 
 use crate::key::Key;
 use crate::samples::samples;

@@ -174,6 +174,6 @@ impl Subject<Duration> for UnkeyedLimiter<Gcra, CallerTime> {
 
     #[inline(always)]
     fn admits_n(&self, now: &Duration, cost: u32) -> bool {
-        self.check_at(cost.into(), *now).is_allowed()
+        self.check_n_at(cost.into(), *now).is_allowed()
     }
 }

@@ -104,7 +104,7 @@ impl Flood {
     }
 
     fn refill_time(&self) -> Duration {
-        self.alone().check_at(self.algorithm.limit(), Duration::ZERO).reset_after()
+        self.alone().check_n_at(self.algorithm.limit(), Duration::ZERO).reset_after()
     }
 
     fn witness(&self, key: Vec<u8>, cost: u64) -> Witness {
@@ -128,7 +128,7 @@ fn send<'a>(
     at: Duration,
 ) -> (Duration, usize) {
     let start = Instant::now();
-    let overflowed = keys.filter(|&key| limiter.check_at(key, cost, at).is_overflow()).count();
+    let overflowed = keys.filter(|&key| limiter.check_n_at(key, cost, at).is_overflow()).count();
     (start.elapsed(), overflowed)
 }
 
@@ -165,8 +165,8 @@ struct Witness {
 
 impl Witness {
     fn check(&self, target: &mut Target, at: Duration) -> Result<()> {
-        let decision = target.with(|limiter| limiter.check_at(&self.key[..], self.cost, at));
-        let (expected, len) = (self.alone.check_at(self.cost, at), self.key.len());
+        let decision = target.with(|limiter| limiter.check_n_at(&self.key[..], self.cost, at));
+        let (expected, len) = (self.alone.check_n_at(self.cost, at), self.key.len());
         ensure!(decision == expected, "at {at:?} {len} bytes got {decision:?}, not {expected:?}");
         Ok(())
     }

@@ -64,7 +64,7 @@ fn mean_bytes_per_key(algorithm: AnyAlgorithm, admissions: u32) -> f64 {
         let growth = (f64::from(sample) / f64::from(SIZES_PER_DOUBLING)).exp2();
         let size = (SMALLEST_TABLE * growth) as u64;
         for key in keys..size {
-            assert!((0..admissions).all(|n| limiter.check_at(&key, 1, gap * n).is_allowed()));
+            assert!((0..admissions).all(|n| limiter.check_at(&key, gap * n).is_allowed()));
         }
         keys = size;
 

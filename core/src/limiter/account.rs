@@ -34,7 +34,7 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Account<'a> for KeyAccount<'a, 
 
     #[inline(always)]
     fn decide(&self, ask: Ask) -> Decision {
-        self.key.pack(self.table.digest_key(), Decide { table: self.table, ask, time: self.time })
+        self.table.decide_key(self.key, None, ask, self.time)
     }
 
     #[inline(always)]
@@ -53,21 +53,6 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Account<'a> for KeyAccount<'a, 
     #[inline(never)]
     fn with_entry<R>(&self, change: impl FnOnce(Entry<'_, Lots>) -> R) -> Option<R> {
         self.table.with_entry(self.packed().words(), self.time, change)
-    }
-}
-
-struct Decide<'a, A, T> {
-    table: &'a Table<A>,
-    ask: Ask,
-    time: T,
-}
-
-impl<A: Algorithm, T: Time> Visitor for Decide<'_, A, T> {
-    type Output = Decision;
-
-    #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
-        self.table.decide(key, self.table.hash(&key), self.ask, self.time)
     }
 }
 

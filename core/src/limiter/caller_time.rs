@@ -12,7 +12,7 @@ use crate::{
 
 /// The same verbs, at `now` since the limiter's start.
 impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
-    /// [`check_n`](Self::check_n) at `now`.
+    /// [`check`](Self::check) at `now`.
     ///
     /// A time earlier than one already given never gains permits, but may be denied.
     ///
@@ -21,20 +21,32 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     /// use ratecore::{CallerTime, Gcra, Limiter};
     ///
     /// let limiter = Limiter::with_clock(Gcra::new("1/min".parse()?, 1)?, CallerTime);
-    /// assert!(limiter.check_at("alice", 1, Duration::ZERO).is_allowed());
+    /// assert!(limiter.check_at("alice", Duration::ZERO).is_allowed());
     ///
-    /// let decision = limiter.check_at("alice", 1, Duration::from_secs(45));
+    /// let decision = limiter.check_at("alice", Duration::from_secs(45));
     /// assert_eq!(decision.retry_after(), Some(Duration::from_secs(15)));
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
     #[inline(always)]
-    pub fn check_at<Q: Key<Owned = K> + ?Sized>(
+    pub fn check_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
+        self.check_n_at(key, 1, now)
+    }
+
+    /// [`check_n`](Self::check_n) at `now`.
+    #[inline(always)]
+    pub fn check_n_at<Q: Key<Owned = K> + ?Sized>(
         &self,
         key: &Q,
         cost: u64,
         now: Duration,
     ) -> Decision {
         self.account(key, nanos(now)).decide(Ask::check(cost))
+    }
+
+    /// [`peek`](Self::peek) at `now`.
+    #[inline(always)]
+    pub fn peek_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
+        self.request_at(key, 1, now).peek()
     }
 
     /// [`check_batch`](Self::check_batch) at `now`.

@@ -55,7 +55,7 @@ impl<A: Algorithm> Table<A> {
         (key, cost, hash): (&(impl Key + ?Sized), u64, u64),
         time: impl Time,
     ) -> Decision {
-        key.pack(self.digest_key(), Check { table: self, hash, ask: Ask::check(cost), time })
+        self.decide_key(key, Some(hash), Ask::check(cost), time)
     }
 
     /// Checks the denials again. One stands if its key has been admitted since, or the key's
@@ -87,21 +87,5 @@ impl<A: Algorithm> Visitor for Fetch<'_, A> {
         let hash = self.0.hash(&key);
         self.0.shard(WIDTH, hash).prefetch(hash);
         hash
-    }
-}
-
-struct Check<'a, A, T> {
-    table: &'a Table<A>,
-    hash: u64,
-    ask: Ask,
-    time: T,
-}
-
-impl<A: Algorithm, T: Time> Visitor for Check<'_, A, T> {
-    type Output = Decision;
-
-    #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
-        self.table.decide(key, self.hash, self.ask, self.time)
     }
 }

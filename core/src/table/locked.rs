@@ -1,5 +1,6 @@
 //! Checks that take the shard's lock: a new key, a history, or a shard that was changing.
 
+use core::slice;
 use core::time::Duration;
 
 use ratecore_algorithms::History;
@@ -10,6 +11,7 @@ use super::{Table, is_plain};
 use crate::clock::Time;
 use crate::entry::Entry;
 use crate::lots::{self, Lots};
+use crate::raw;
 use crate::sync::Relaxed;
 use crate::update::{self, Ask, Seen};
 use crate::{Algorithm, Decision, Nanos};
@@ -115,6 +117,10 @@ impl<A: Algorithm> Table<A> {
     ) -> Result<Decision, Retry> {
         let mut unused = History::default();
         let history = writer.history(index).unwrap_or(&mut unused);
+        // Unlocking would otherwise wait for the write's cache miss after the read's.
+        for lot in history.ends().into_iter().flatten() {
+            raw::prefetch(slice::from_ref(lot), 0);
+        }
         let (decision, now) = update::consult(seen.word, history, algorithm, ask.cost, time, 0);
         if ask.spends(&decision) {
             if let Some(capacity) = lots::wanted(algorithm, seen.word, history, now)

@@ -46,8 +46,8 @@ impl Name {
         read(&bytes[..self.len])
     }
 
-    pub(crate) fn check_at(self, limiter: &ByBytes, cost: u64, at: Duration) -> Decision {
-        self.with_bytes(|key| limiter.check_at(key, cost, at))
+    pub(crate) fn check_n_at(self, limiter: &ByBytes, cost: u64, at: Duration) -> Decision {
+        self.with_bytes(|key| limiter.check_n_at(key, cost, at))
     }
 }
 
@@ -116,8 +116,8 @@ pub(crate) fn one_key(algorithm: impl Algorithm) -> impl Fn(u64, Duration) -> De
     let keyed = Limiter::<String, _, _>::with_options(algorithm, CallerTime, seeded());
     let unkeyed = UnkeyedLimiter::with_clock(algorithm, CallerTime);
     move |cost, at| {
-        let decision = keyed.check_at("alice", cost, at);
-        assert_eq!(decision, unkeyed.check_at(cost, at));
+        let decision = keyed.check_n_at("alice", cost, at);
+        assert_eq!(decision, unkeyed.check_n_at(cost, at));
         decision
     }
 }

@@ -23,9 +23,9 @@ impl Witness {
         let Self { name, alone, is_exact } = self;
         *is_exact &= !decision.is_overflow();
         if *is_exact {
-            assert_eq!(decision, alone.check_at(cost, at), "{name:?} at {at:?}, {alone:?}");
+            assert_eq!(decision, alone.check_n_at(cost, at), "{name:?} at {at:?}, {alone:?}");
         } else if decision.is_allowed() {
-            assert!(alone.check_at(cost, at).is_allowed(), "{name:?} at {at:?}, {alone:?}");
+            assert!(alone.check_n_at(cost, at).is_allowed(), "{name:?} at {at:?}, {alone:?}");
         }
     }
 

@@ -53,7 +53,7 @@ impl Siege {
             before_wave(at);
             for id in wave * ids_per_wave..(wave + 1) * ids_per_wave {
                 for &len in self.lengths {
-                    let _ = Name { len, id }.check_at(&self.limiter, self.algorithm.limit(), at);
+                    let _ = Name { len, id }.check_n_at(&self.limiter, self.algorithm.limit(), at);
                 }
             }
         }
@@ -70,7 +70,7 @@ impl Siege {
     #[track_caller]
     fn check_exactly(&self, witness: &mut Witness, cost: u64, at: Duration) -> bool {
         let (name, Self { algorithm, lengths, limiter }) = (witness.name, self);
-        let decision = name.check_at(limiter, cost, at);
+        let decision = name.check_n_at(limiter, cost, at);
         witness.judge(decision, cost, at);
         assert!(witness.is_exact(), "{name:?} at {at:?}, flooded by {lengths:?}, {algorithm:?}");
         decision.is_allowed()
@@ -115,7 +115,7 @@ fn live_keys_decide_exactly_when_the_flood_has_histories_too() {
             for id in (0..2_000).map(|id| id + 2_000 * second) {
                 let name = Name { len: siege.lengths[0], id };
                 for call in 0..8 {
-                    let _ = name.check_at(&siege.limiter, 1, at + Duration::from_nanos(call));
+                    let _ = name.check_n_at(&siege.limiter, 1, at + Duration::from_nanos(call));
                 }
             }
         }
@@ -146,7 +146,7 @@ fn steady_churn_reaches_a_flat_level() {
                     let at = id * (MINUTE / KEYS_PER_MINUTE);
                     // Each key calls again a second later, and so has a history to give back.
                     for name in [id, id.wrapping_sub(100)].map(Name::of_any_length) {
-                        assert!(name.check_at(&limiter, 1, at).is_allowed());
+                        assert!(name.check_n_at(&limiter, 1, at).is_allowed());
                     }
                 }
             };

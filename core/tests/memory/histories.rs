@@ -22,7 +22,7 @@ fn history_algorithms() -> [AnyAlgorithm; 3] {
 
 /// Checks each key once a second, and counts what passes.
 fn trickle(limiter: &AnyLimiter, keys: Range<u64>, start: Duration, seconds: u32) -> u64 {
-    let check_all = |at| keys.clone().map(move |key| limiter.check_at(&key, 1, at));
+    let check_all = |at| keys.clone().map(move |key| limiter.check_at(&key, at));
     count_allowed((0..seconds).flat_map(|second| check_all(start + second * SECOND)))
 }
 
@@ -67,10 +67,13 @@ fn histories_follow_their_keys_as_the_table_grows() {
         let second_cost = |key: u64| 1 + key % 900;
         for key in 0..20_000 {
             let spends = [(1, START), (second_cost(key), MINUTE / 2)];
-            assert_eq!(count_allowed(spends.map(|(cost, at)| limiter.check_at(&key, cost, at))), 2);
+            assert_eq!(
+                count_allowed(spends.map(|(cost, at)| limiter.check_n_at(&key, cost, at))),
+                2
+            );
         }
         for key in 0..20_000 {
-            let remaining = limiter.check_at(&key, 0, MINUTE).remaining();
+            let remaining = limiter.check_n_at(&key, 0, MINUTE).remaining();
             assert_eq!(remaining, algorithm.limit() - second_cost(key), "key {key}");
         }
     }
@@ -138,7 +141,7 @@ fn a_wide_window_allocates_nothing_within_a_segment() {
     for algorithm in [window("1000/min", 10), window("1_000_000/min", 128)] {
         let keyed = Limiter::with_options(algorithm, CallerTime, seeded());
         let unkeyed = UnkeyedLimiter::with_clock(algorithm, CallerTime);
-        let check = |cost, at| [keyed.check_at("alice", cost, at), unkeyed.check_at(cost, at)];
+        let check = |cost, at| [keyed.check_n_at("alice", cost, at), unkeyed.check_n_at(cost, at)];
         for start in [START, MINUTE / 2, MINUTE] {
             assert_eq!(count_allowed(check(1, start)), 2);
             let times = (0..400).map(|ms| start + Duration::from_millis(ms));

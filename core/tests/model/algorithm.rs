@@ -28,9 +28,13 @@ impl<A: Algorithm> Built for A {
     }
 }
 
+fn duration(nanos: u128) -> Duration {
+    Duration::new((nanos / 1_000_000_000).try_into().unwrap(), (nanos % 1_000_000_000) as u32)
+}
+
 pub(crate) fn build(quota: Quota) -> Result<Box<dyn Built>, ConfigError> {
-    let rate = Rate::new(quota.count, Duration::from_nanos_u128(quota.period))?;
-    let offset = Duration::from_nanos_u128(quota.offset);
+    let rate = Rate::new(quota.count, duration(quota.period))?;
+    let offset = duration(quota.offset);
     Ok(match quota.kind {
         Kind::Gcra { burst } => Box::new(Gcra::new(rate, burst)?),
         Kind::SmoothBucket { burst } => Box::new(TokenBucket::smooth(rate, burst)?),

@@ -80,7 +80,7 @@ impl<K: Key<Owned = K>, A: Algorithm> Keyed<K, A> {
 
 impl<K: Key<Owned = K>, A: Algorithm> Subject for Keyed<K, A> {
     fn check(&self, Call { key, cost, at }: Call) -> Decision {
-        self.limiter.check_at(&(self.name)(key), cost, duration(at))
+        self.limiter.check_n_at(&(self.name)(key), cost, duration(at))
     }
 
     fn peek(&self, Call { key, cost, at }: Call) -> Decision {
@@ -209,7 +209,7 @@ impl Subject for Clocked {
 
 impl<A: Algorithm> Subject for [UnkeyedLimiter<A, CallerTime>; KEYS] {
     fn check(&self, Call { key, cost, at }: Call) -> Decision {
-        self[key].check_at(cost, duration(at))
+        self[key].check_n_at(cost, duration(at))
     }
 
     fn peek(&self, Call { key, cost, at }: Call) -> Decision {

@@ -57,7 +57,8 @@ fn a_batch_takes_keys_of_any_length_at_the_callers_time() {
         for now in [START, seconds(45), seconds(70)] {
             let mut decisions = Vec::new();
             batched.check_batch_at(keys.iter().map(|key| (&key[..], 2)), &mut decisions, now);
-            let expected = Vec::from_iter(names.iter().map(|name| name.check_at(&single, 2, now)));
+            let expected =
+                Vec::from_iter(names.iter().map(|name| name.check_n_at(&single, 2, now)));
             assert_eq!(decisions, expected);
         }
     }

@@ -101,10 +101,10 @@ fn overrides_follow_the_callers_time() {
         limiter.set_override_at(key, Override::Blocked, Some(MINUTE), HOUR).unwrap();
     }
     limiter.set_override_at("carol", Override::Blocked, Some(START), START).unwrap();
-    assert_eq!(limiter.check_at("alice", 1, HOUR).retry_after(), Some(MINUTE));
+    assert_eq!(limiter.check_at("alice", HOUR).retry_after(), Some(MINUTE));
     assert!(limiter.remove_override_at("alice", HOUR));
     assert!(!limiter.remove_override_at("bob", HOUR + MINUTE));
-    assert!(limiter.check_at("carol", 1, START).is_allowed());
+    assert!(limiter.check_at("carol", START).is_allowed());
 }
 
 #[test]

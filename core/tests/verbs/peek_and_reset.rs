@@ -1,6 +1,6 @@
 //! Looking at a key without spending, and forgetting what it spent.
 
-use ratecore::{ManualClock, UnkeyedLimiter};
+use ratecore::{CallerTime, Limiter, ManualClock, UnkeyedLimiter};
 
 use crate::common::gcra;
 use crate::{ALICE, BOB, KIB, Spending, each, each_pair, keyed, keyed_within, quota, seconds};
@@ -95,4 +95,16 @@ fn a_reset_just_after_an_override_ends_leaves_nothing_to_carry_over() {
         limiter.reset(ALICE);
         assert_eq!(limiter.left(ALICE), 5);
     }
+}
+
+#[test]
+fn a_peek_at_the_callers_time_gives_the_decision_of_the_check_then() {
+    let keyed = Limiter::with_clock(gcra("5/min", 2), CallerTime);
+    let unkeyed = UnkeyedLimiter::with_clock(gcra("5/min", 2), CallerTime);
+    let admitted = (0..10).map(|step| seconds(5 * step)).filter(|&now| {
+        let peeks = [keyed.peek_at(ALICE, now), unkeyed.peek_at(now)];
+        assert_eq!(peeks, [keyed.check_at(ALICE, now), unkeyed.check_at(now)]);
+        peeks[0].is_allowed()
+    });
+    assert_eq!(admitted.count(), 5);
 }

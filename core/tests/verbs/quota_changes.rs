@@ -38,10 +38,10 @@ fn usage_carries_over_for_keys_of_every_length_in_every_shard() {
     for (from, to) in each_pair("5/min", "9/min").step_by(7) {
         let limiter = Limiter::with_options(from, CallerTime, seeded());
         let cost = |name: Name| u64::from(name.id % 5);
-        assert!(names().all(|name| name.check_at(&limiter, cost(name), START).is_allowed()));
+        assert!(names().all(|name| name.check_n_at(&limiter, cost(name), START).is_allowed()));
         limiter.set_quota_at(to, START).unwrap();
         for name in names() {
-            assert_eq!(name.check_at(&limiter, 0, START).remaining(), 9 - cost(name));
+            assert_eq!(name.check_n_at(&limiter, 0, START).remaining(), 9 - cost(name));
         }
     }
 }

@@ -23,7 +23,7 @@ fn one_thread_gets_a_keys_last_permit() {
     for algorithm in algorithms() {
         let winners = explore(move || {
             let limiter = keyed(algorithm);
-            race_for_last_permit(move |cost| limiter.check_at("key", cost, START))
+            race_for_last_permit(move |cost| limiter.check_n_at("key", cost, START))
         });
         assert_eq!(winners, BTreeSet::from([false, true]));
     }
@@ -34,7 +34,7 @@ fn one_thread_gets_the_last_unkeyed_permit() {
     for algorithm in algorithms() {
         let winners = explore(move || {
             let limiter = UnkeyedLimiter::with_clock(algorithm, CallerTime);
-            race_for_last_permit(move |cost| limiter.check_at(cost, START))
+            race_for_last_permit(move |cost| limiter.check_n_at(cost, START))
         });
         assert_eq!(winners, BTreeSet::from([false, true]));
     }
@@ -45,10 +45,10 @@ fn losing_a_swap_is_not_a_denial() {
     for algorithm in algorithms() {
         let remaining = explore(move || {
             let limiter = keyed(algorithm);
-            assert!(limiter.check_at("key", LIMIT - 2, START).is_allowed());
+            assert!(limiter.check_n_at("key", LIMIT - 2, START).is_allowed());
 
             let (left, right) =
-                race(&limiter, |l| l.check_at("key", 1, START), |l| l.check_at("key", 1, START));
+                race(&limiter, |l| l.check_at("key", START), |l| l.check_at("key", START));
 
             assert!(left.is_allowed() && right.is_allowed());
             (left.remaining(), right.remaining())

@@ -12,7 +12,7 @@ const KEY: u64 = 0;
 
 /// Leaves `key` one permit, on its overflow cell.
 fn overflow(limiter: &Keyed, key: u64, now: Duration) {
-    let decision = without_memory(|| limiter.check_at(&key, LIMIT - 1, now));
+    let decision = without_memory(|| limiter.check_n_at(&key, LIMIT - 1, now));
     assert!(decision.is_allowed() && decision.is_overflow());
 }
 

@@ -14,7 +14,7 @@ fn grant(limiter: &Keyed, key: u64, limit: u64) {
 
 /// Spends the key's second permit, and says under what limit.
 fn spend_second(limiter: &Keyed) -> u64 {
-    let decision = limiter.check_at(&KEY, 1, START);
+    let decision = limiter.check_at(&KEY, START);
     assert_eq!(decision.remaining(), decision.limit() - 2);
     decision.limit()
 }

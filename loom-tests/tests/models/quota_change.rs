@@ -12,7 +12,7 @@ fn change(limiter: &Keyed, limit: u64) {
 }
 
 fn check(limiter: &Keyed) -> Decision {
-    limiter.check_at(&KEY, 1, START)
+    limiter.check_at(&KEY, START)
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_check_never_mixes_two_quotas_of_one_bank() {
 
             let (decision, ()) = race(
                 &limiter,
-                move |l| l.check_at(&KEY, cost, START),
+                move |l| l.check_n_at(&KEY, cost, START),
                 |l| {
                     change(l, 5);
                     change(l, 6);

@@ -17,7 +17,7 @@ fn a_check_that_lands_just_before_a_refund_stays_charged() {
             let receipt = limiter.receipt(KEY, 2, START);
 
             let (decision, is_refunded) =
-                race(&limiter, |l| l.check_at(&KEY, 1, START), |l| l.refund_at(receipt, START));
+                race(&limiter, |l| l.check_at(&KEY, START), |l| l.refund_at(receipt, START));
 
             assert!(decision.is_allowed() && is_refunded);
             assert_eq!(limiter.left(KEY, START), LIMIT - 1);
@@ -63,7 +63,7 @@ fn a_refund_finds_its_segment_as_the_window_turns() {
 
         let (decision, is_refunded) = race(
             &limiter,
-            move |l| l.check_at(&KEY, 1, next_segment),
+            move |l| l.check_at(&KEY, next_segment),
             |l| l.refund_at(receipt, next_segment),
         );
 

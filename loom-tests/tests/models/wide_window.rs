@@ -31,7 +31,7 @@ fn race_to_turn(check: impl Fn(u64, Duration) -> Decision + 'static) -> bool {
 fn a_keys_window_counts_each_permit_once_as_it_turns() {
     let orders = explore(|| {
         let limiter = keyed(wide_window());
-        race_to_turn(move |cost, now| limiter.check_at("key", cost, now))
+        race_to_turn(move |cost, now| limiter.check_n_at("key", cost, now))
     });
     assert_eq!(Vec::from_iter(orders), [false, true]);
 }
@@ -40,7 +40,7 @@ fn a_keys_window_counts_each_permit_once_as_it_turns() {
 fn an_unkeyed_window_counts_each_permit_once_as_it_turns() {
     let orders = explore(|| {
         let limiter = UnkeyedLimiter::with_clock(wide_window(), CallerTime);
-        race_to_turn(move |cost, now| limiter.check_at(cost, now))
+        race_to_turn(move |cost, now| limiter.check_n_at(cost, now))
     });
     assert_eq!(Vec::from_iter(orders), [false, true]);
 }
@@ -57,7 +57,7 @@ fn a_turn_just_after_a_sweep_is_read_whole() {
 
         let (seen, ()) = race(
             &limiter,
-            move |l| l.check_at(&key, 0, turned),
+            move |l| l.check_n_at(&key, 0, turned),
             |l| {
                 l.spend(newcomer, 1, LATER);
                 l.spend(key, 1, turned);
