@@ -96,7 +96,7 @@ impl<C: Clock> Rules<C> {
         facts: &Facts<'_, impl Request>,
         calendar: &Calendar<C>,
     ) -> Verdict<C> {
-        let mut attempt = Attempt::NONE;
+        let mut attempt = Attempt::none();
         let (claim, decision) = charge_together(claims, facts, &mut attempt);
         Verdict { attempt, ..self.rule(claim, decision, facts, calendar) }
     }
@@ -135,15 +135,15 @@ impl<C: Clock> Rules<C> {
     ) -> Verdict<C> {
         let is_dry_run = policy.dry_run;
         let needs_challenge = !is_dry_run && decision.remaining() < policy.challenge_below;
-        let status = Status { policy: policy.name, outcome, decision, needs_challenge };
-        policy.counters.count(&status);
+
+        policy.counters.count(&policy.name, outcome, decision.is_overflow());
         if outcome != Outcome::Admitted {
-            offender().log(&status, &limit.name);
+            offender().log(&policy.name, &limit.name, outcome);
         }
         let has_headers =
-            status.is_rejection() || !is_dry_run && self.response.headers == Headers::Always;
+            outcome.is_rejection() || !is_dry_run && self.response.headers == Headers::Always;
         Verdict {
-            status: Some(status),
+            status: Some(Status { policy: policy.name, outcome, decision, needs_challenge }),
             reset_from: has_headers.then(|| match self.response.reset {
                 Reset::Seconds => Default::default(),
                 Reset::Unix => calendar.unix_time(),
@@ -151,9 +151,9 @@ impl<C: Clock> Rules<C> {
             problem_type: self
                 .problem_type
                 .as_ref()
-                .filter(|_| status.is_rejection())
+                .filter(|_| outcome.is_rejection())
                 .map(Arc::clone),
-            attempt: Attempt::NONE,
+            attempt: Attempt::none(),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use metrics::{Counter, counter, describe_counter};
 
 use crate::routes::Routes;
-use crate::{Outcome, Request, Status};
+use crate::{Outcome, PolicyName, Request};
 
 const REQUESTS: &str = "ratecore_requests_total";
 const OVERFLOWS: &str = "ratecore_overflow_decisions_total";
@@ -21,18 +21,18 @@ pub(crate) struct Counters(OnceLock<([Counter; Outcome::ALL.len()], Counter)>);
 
 impl Counters {
     #[inline]
-    pub(crate) fn count(&self, status: &Status) {
+    pub(crate) fn count(&self, name: &PolicyName, outcome: Outcome, is_overflow: bool) {
         let (outcomes, overflows) = self.0.get_or_init(|| {
             describe_counter!(REQUESTS, "Requests that a rate limit policy decided");
             describe_counter!(OVERFLOWS, "Decisions that a limit's memory budget had a say in");
-            let policy = || status.policy.as_str().to_owned();
+            let policy = || name.to_string();
             let outcomes = Outcome::ALL.map(
                 |outcome| counter!(REQUESTS, "policy" => policy(), "outcome" => outcome.as_str()),
             );
             (outcomes, counter!(OVERFLOWS, "policy" => policy()))
         });
-        outcomes[status.outcome as usize].increment(1);
-        if status.decision.is_overflow() {
+        outcomes[outcome as usize].increment(1);
+        if is_overflow {
             overflows.increment(1);
         }
     }
@@ -58,12 +58,12 @@ impl<'a> Offender<'a> {
         Offender { texts: self.texts.map(|text| Some(text?.into_owned().into())), ip: self.ip }
     }
 
-    pub(crate) fn log(&self, status: &Status, limit: &str) {
+    pub(crate) fn log(&self, policy: &PolicyName, limit: &str, outcome: Outcome) {
         let [method, path, tenant, user, client] = self.texts.each_ref().map(Option::as_deref);
         tracing::warn!(
             target: "ratecore",
-            outcome = status.outcome.as_str(),
-            policy = status.policy.as_str(),
+            outcome = outcome.as_str(),
+            policy = policy.as_str(),
             limit,
             method,
             path,

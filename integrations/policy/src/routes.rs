@@ -12,7 +12,7 @@ use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 use path_tree::PathTree;
 
-use self::path::Reading;
+use self::path::{Form, Reading, with_normal};
 use self::pattern::{Pattern, Segment, shape};
 use crate::Request;
 
@@ -158,31 +158,32 @@ impl Routes {
         // A catch-all hands the path to something else, which may read it in any way.
         if let Some(route) = framework_route.filter(|route| !route.contains('*')) {
             // A parameter of the framework's may be a literal of ours, which is more specific.
-            let by_path = || self.look_up(trees, path, Reading::Literal, true);
-            let by_route = || self.look_up(trees, route, Reading::Literal, true);
+            let by_path = || self.look_up(trees, (path, Form::of(path)), Reading::Literal, true);
+            let by_route = || self.look_up(trees, (route, Form::of(route)), Reading::Literal, true);
             return Matches::from_iter([if route.contains(['{', ':']) {
                 by_path().or_else(by_route)
             } else {
                 by_route()
             }]);
         }
-        if path::is_normal(path) || !path::is_ambiguous(path) {
-            return Matches::from_iter([self.look_up(trees, path, Reading::Literal, true)]);
+        let form = Form::of(path);
+        if form != Form::Other || !path::is_ambiguous(path) {
+            return Matches::from_iter([self.look_up(trees, (path, form), Reading::Literal, true)]);
         }
         [Reading::Literal, Reading::Resolved]
             .into_iter()
-            .map(|reading| self.look_up(trees, path, reading, false))
+            .map(|reading| self.look_up(trees, (path, form), reading, false))
             .collect()
     }
 
     fn look_up(
         &self,
         trees: &Trees,
-        path: &str,
+        (path, form): (&str, Form),
         reading: Reading,
         may_be_exempt: bool,
     ) -> Option<Match<'_>> {
-        with_normal(path, reading, |normal| {
+        with_normal(path, form, reading, |normal| {
             let find =
                 |tree: &PathTree<usize>| tree.find(normal).map(|(&index, _)| &self.routes[index]);
             let mut route = find(&trees.all)?;
@@ -197,7 +198,9 @@ impl Routes {
     pub(crate) fn loggable<'a>(&'a self, path: &'a str) -> &'a str {
         let Some(secrets) = &self.secrets else { return path };
         let pattern = |reading| {
-            with_normal(path, reading, |normal| secrets.find(normal).map(|(pattern, _)| pattern))
+            with_normal(path, Form::of(path), reading, |normal| {
+                secrets.find(normal).map(|(pattern, _)| pattern)
+            })
         };
         match pattern(Reading::Literal).or_else(|| pattern(Reading::Resolved)) {
             Some(pattern) => pattern,
@@ -206,9 +209,4 @@ impl Routes {
             None => path,
         }
     }
-}
-
-#[inline]
-fn with_normal<T>(path: &str, reading: Reading, read: impl FnOnce(&str) -> T) -> T {
-    if path::is_normal(path) { read(path) } else { read(&path::normal(&reading.segments(path))) }
 }

@@ -27,6 +27,11 @@ pub enum Outcome {
 impl Outcome {
     pub(crate) const ALL: [Self; 4] = [Self::Admitted, Self::Rejected, Self::Blocked, Self::DryRun];
 
+    #[inline]
+    pub(crate) fn is_rejection(self) -> bool {
+        matches!(self, Self::Rejected | Self::Blocked)
+    }
+
     /// The word for it in logs and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -50,12 +55,6 @@ pub struct Status {
     pub decision: Decision,
     /// Whether fewer permits are left than the policy's `challenge_below`: time for a CAPTCHA.
     pub needs_challenge: bool,
-}
-
-impl Status {
-    pub(crate) fn is_rejection(&self) -> bool {
-        matches!(self.outcome, Outcome::Rejected | Outcome::Blocked)
-    }
 }
 
 /// A response header whose value is a whole number.
@@ -124,7 +123,7 @@ pub struct Verdict<C = SystemClock> {
 
 impl<C> Verdict<C> {
     pub(crate) fn unlimited() -> Self {
-        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::NONE }
+        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::none() }
     }
 
     /// What was decided. `None` if the route is exempt or no limit applies.
@@ -136,7 +135,7 @@ impl<C> Verdict<C> {
     /// What to answer with instead of serving the request, if it is rejected.
     #[inline]
     pub fn rejection(&self) -> Option<Rejection<'_>> {
-        let status = self.status.as_ref().filter(|status| status.is_rejection())?;
+        let status = self.status.as_ref().filter(|status| status.outcome.is_rejection())?;
         Some(Rejection { status, problem_type: self.problem_type.as_deref() })
     }
 
@@ -188,7 +187,11 @@ impl<C> fmt::Debug for Verdict<C> {
 pub(crate) struct Attempt<C>([Option<Payment<C>>; MAX_FAILURE_LIMITS]);
 
 impl<C> Attempt<C> {
-    pub(crate) const NONE: Self = Self([const { None }; MAX_FAILURE_LIMITS]);
+    /// Not a constant, all of whose unused bytes would be copied.
+    #[inline(always)]
+    pub(crate) fn none() -> Self {
+        Self([None, None])
+    }
 
     /// Only a path with two readings can bring more receipts than fit. Those stay charged.
     pub(crate) fn keep(&mut self, payment: Payment<C>) {

@@ -64,7 +64,7 @@ impl<C: Clock> Inquiry<C> {
         }
 
         let failures = places.iter().zip(receipts).filter(|&(&it, _)| find(it).1.counts_failures);
-        let mut attempt = Attempt::NONE;
+        let mut attempt = Attempt::none();
         for receipt in failures.filter_map(|(_, receipt)| receipt) {
             attempt.keep(Payment::Shared(receipt));
         }

@@ -59,19 +59,75 @@ fn dots(segment: &str) -> Option<usize> {
     percent_decode_str(segment).try_fold(0, |dots, byte| (byte == b'.').then_some(dots + 1))
 }
 
-fn is_unreserved(byte: u8) -> bool {
+const fn is_unreserved(byte: u8) -> bool {
     matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'_' | b'~')
 }
 
-/// Whether `path` is its own normal form, under either reading.
+/// How much work it takes to match a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// It is its own normal form, under either reading.
+    Normal,
+    /// It would be in lower case, as with an id in mixed case.
+    Capitalised,
+    Other,
+}
+
+impl Form {
+    /// One pass with no branch on the bytes.
+    #[inline]
+    pub(super) fn of(path: &str) -> Self {
+        const SLASH: u8 = 1;
+        /// Shifted from `SLASH`: what must not follow one.
+        const NO_START: u8 = SLASH << 1;
+        const CAPITAL: u8 = 4;
+        const RESERVED: u8 = 8;
+        const CLASSES: [u8; 256] = {
+            let (mut classes, mut byte) = ([RESERVED; 256], 0_u8);
+            while byte.is_ascii() {
+                classes[byte as usize] = match byte {
+                    b'/' => SLASH | NO_START,
+                    b'.' => NO_START,
+                    b'A'..=b'Z' => CAPITAL,
+                    _ if is_unreserved(byte) => 0,
+                    _ => RESERVED,
+                };
+                byte += 1;
+            }
+            classes
+        };
+
+        let (mut found, mut previous) = (0, 0);
+        for class in path.bytes().map(|byte| CLASSES[usize::from(byte)]) {
+            found |= class & (CAPITAL | RESERVED | (previous & SLASH) << 1);
+            previous = class;
+        }
+        match found {
+            _ if !path.starts_with('/') || (path.ends_with('/') && path.len() > 1) => Self::Other,
+            0 => Self::Normal,
+            CAPITAL if path.len() <= MAX_LITERAL => Self::Capitalised,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// Calls `read` with the normal form of `path`, whose form is `form`.
 #[inline]
-pub(super) fn is_normal(path: &str) -> bool {
-    let mut previous = 0;
-    let is_plain = path.bytes().all(|byte| {
-        let starts_segment = std::mem::replace(&mut previous, byte) == b'/';
-        if matches!(byte, b'/' | b'.') { !starts_segment } else { is_unreserved(byte) }
-    });
-    is_plain && path.starts_with('/') && (previous != b'/' || path.len() == 1)
+pub(super) fn with_normal<T>(
+    path: &str,
+    form: Form,
+    reading: Reading,
+    read: impl FnOnce(&str) -> T,
+) -> T {
+    match form {
+        Form::Normal => read(path),
+        Form::Capitalised => {
+            let mut lower = ArrayString::<MAX_LITERAL>::from(path).unwrap_or_default();
+            lower.make_ascii_lowercase();
+            read(&lower)
+        }
+        Form::Other => read(&normal(&reading.segments(path))),
+    }
 }
 
 /// Lower case, with every byte but the unreserved ones escaped. `None` if no literal is so long.
@@ -87,7 +143,7 @@ pub(super) fn normal_segment(segment: &str) -> Option<ArrayString<MAX_LITERAL>> 
     Some(normal)
 }
 
-pub(super) fn normal(segments: &Segments<'_>) -> Normal {
+fn normal(segments: &Segments<'_>) -> Normal {
     let mut path = Normal::new();
     for segment in segments {
         path.push('/');
