@@ -128,7 +128,7 @@ fn assert_takes_turns(algorithm: impl Algorithm, take_all: impl Fn() -> Decision
 
     let (mut held, mut retry_times) = record.into_inner().unwrap();
     held.sort_by_key(|turn| turn.start);
-    for [first, second] in held.array_windows() {
+    for (first, second) in held.iter().zip(held.iter().skip(1)) {
         assert!(first.end <= second.start, "{first:?} overlaps {second:?}, {algorithm:?}");
     }
     for turn in held {

@@ -57,10 +57,13 @@ impl<'a, T: ClockedTarget<'a>> Request<'a, T> {
         mut sleep: impl FnMut(Duration) -> F,
     ) -> Decision {
         let (target, cost) = (&self.target, self.cost);
+        let mut decision = target.decide(Ask::check(cost));
+        if decision.is_allowed() {
+            return decision;
+        }
         let start = target.time().ordered();
         let deadline = timeout.map_or(Nanos::MAX, |timeout| start.saturating_add(nanos(timeout)));
         loop {
-            let decision = target.decide(Ask::check(cost));
             let left = Duration::from_nanos(deadline.saturating_sub(target.time().ordered()));
             let Some(wait) = decision.retry_after().filter(|&wait| wait <= left) else {
                 return decision;
@@ -69,6 +72,7 @@ impl<'a, T: ClockedTarget<'a>> Request<'a, T> {
                 target.with_entry(|entry| entry.reserve(cost, deadline, target.time()));
             let Some(Some(reservation)) = reservation else {
                 sleep(wait).await;
+                decision = target.decide(Ask::check(cost));
                 continue;
             };
             let place =

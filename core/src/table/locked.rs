@@ -184,13 +184,19 @@ impl<A: Algorithm> Table<A> {
         let hash = self.hash(key);
         let mut writer = self.lock(key.len(), hash);
         let index = writer.shard.find(key, hash)?;
-        let (seen, rule) = self.current_rule(&mut writer, index, time);
+        let (seen, algorithm, until) = match writer.look(index) {
+            slot if is_plain(slot) => (slot, Some(self.algorithm.into()), Nanos::MAX),
+            _ => {
+                let (seen, rule) = self.current_rule(&mut writer, index, time);
+                (seen, rule.verdict(1).is_none().then_some(rule.algorithm()), rule.until)
+            }
+        };
         let mut unused = History::default();
         Some(change(Entry {
             seen,
             history: writer.history(index).unwrap_or(&mut unused),
-            algorithm: rule.verdict(1).is_none().then_some(rule.algorithm()),
-            until: rule.until,
+            algorithm,
+            until,
             journal: self.journal(hash),
             // Relaxed: a change that has reached this shard began before this lock was taken.
             changes: self.rules.changes.load(Relaxed),
