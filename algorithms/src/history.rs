@@ -58,6 +58,12 @@ impl<S: Storage> History<S> {
         self.len() == self.capacity()
     }
 
+    /// The permits in its lots, some of which may have returned.
+    #[inline]
+    pub fn permits(&self) -> u64 {
+        self.permits_in(self.len())
+    }
+
     /// The places in storage that the next charge reads and writes, for a store to prefetch.
     #[inline]
     pub fn ends(&self) -> [Option<&Lot>; 2] {

@@ -86,7 +86,7 @@ impl Ledger {
     fn surplus(&self, word: u64, history: &History<impl Storage>) -> u64 {
         match word & low_bits(self.count_bits) {
             0 => 0,
-            counted => counted.saturating_sub(history.permits_in(history.len())),
+            counted => counted.saturating_sub(history.permits()),
         }
     }
 
@@ -101,7 +101,7 @@ impl Ledger {
         let Position { place, mark, mark_soon } = self.grid.locate(now);
         let expiry = self.expiry(word, mark);
         let expired = history.expired(expiry - self.span);
-        let total = history.permits_in(history.len()) + self.surplus(word, history);
+        let total = history.permits() + self.surplus(word, history);
         let (used, full_at) = match history.newest() {
             Some(newest) if expired < history.len() => {
                 (total - history.permits_in(expired), newest.expiry)
@@ -165,7 +165,7 @@ impl Ledger {
             return expiry << self.shift;
         }
         let lead = expiry - history.oldest_expiry();
-        expiry << self.shift | lead << self.count_bits | history.permits_in(history.len())
+        expiry << self.shift | lead << self.count_bits | history.permits()
     }
 
     #[inline]

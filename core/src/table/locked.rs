@@ -117,9 +117,11 @@ impl<A: Algorithm> Table<A> {
     ) -> Result<Decision, Retry> {
         let mut unused = History::default();
         let history = writer.history(index).unwrap_or(&mut unused);
-        // Unlocking would otherwise wait for the write's cache miss after the read's.
-        for lot in history.ends().into_iter().flatten() {
-            raw::prefetch(slice::from_ref(lot), 0);
+        // An admission would wait for two cache misses in turn. A denial seldom needs either.
+        if history.permits() < algorithm.limit() {
+            for lot in history.ends().into_iter().flatten() {
+                raw::prefetch(slice::from_ref(lot), 0);
+            }
         }
         let (decision, now) = update::consult(seen.word, history, algorithm, ask.cost, time, 0);
         if ask.spends(&decision) {
