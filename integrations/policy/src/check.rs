@@ -17,9 +17,9 @@ use crate::block::Blocks;
 use crate::compile::{MAX_LIMITS, Policy, Rules};
 use crate::config::{Headers, Reset};
 
+use crate::calendar::Calendar;
 use crate::limit::Limit;
 use crate::observe::Offender;
-use crate::policies::Calendar;
 use crate::routes::Match;
 use crate::verdict::{Attempt, Outcome, Payment, Status, Verdict};
 

@@ -8,11 +8,11 @@ use ratecore::Clock;
 use ratecore::parse::{ClientIp, IpNet, Ipv6Prefix, ProxyHeader};
 
 use crate::block::Blocks;
+use crate::calendar::Calendar;
 use crate::config::{self, Body, Config, Place, full_name};
 use crate::error::unknown;
 use crate::limit::{Context, Limit};
 use crate::observe::Counters;
-use crate::policies::Calendar;
 use crate::routes::{self, Routes};
 #[cfg(feature = "redis")]
 use crate::store::Store;

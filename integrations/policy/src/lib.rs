@@ -38,6 +38,7 @@
 
 mod attribute;
 mod block;
+mod calendar;
 mod check;
 mod compile;
 mod condition;

@@ -1,22 +1,24 @@
 //! The policies of a running application, and changes to them.
 
+mod callers;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::net::IpAddr;
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use arc_swap::{ArcSwap, Guard};
 use arrayvec::ArrayString;
 use parking_lot::Mutex;
-use ratecore::{Clock, Nanos, NoRoom, Stats, SystemClock};
+use ratecore::{Clock, NoRoom, Stats, SystemClock};
 
+use crate::calendar::Calendar;
 #[cfg(feature = "redis")]
 use crate::check::Inquiry;
 use crate::compile::{Compiler, MAX_NAME, Rules};
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::overrides::Exception;
 use crate::{Error, Request, Verdict, summary};
 
@@ -60,29 +62,6 @@ struct Changes<C> {
     at_run_time: Exceptions<C>,
 }
 
-pub(crate) struct Calendar<C> {
-    pub(crate) clock: C,
-    /// A reading of the clock and the Unix time then, unless the system's calendar is used.
-    anchor: Option<(Nanos, Duration)>,
-}
-
-impl<C: Clock> Calendar<C> {
-    pub(crate) fn unix_time(&self) -> Duration {
-        match self.anchor {
-            Some((reading, then)) => {
-                then + Duration::from_nanos(self.clock.now().saturating_sub(reading))
-            }
-            None => UNIX_EPOCH.elapsed().unwrap_or_default(),
-        }
-    }
-
-    /// The Unix time, if it is not the system's.
-    #[cfg(feature = "redis")]
-    pub(crate) fn injected(&self) -> Option<Duration> {
-        self.anchor.map(|_| self.unix_time())
-    }
-}
-
 impl Policies {
     /// The policies of a TOML file, with rates from the environment where it has them.
     ///
@@ -100,7 +79,7 @@ impl Policies {
     /// If a setting is missing, unknown, or at odds with another, or if the store refuses the
     /// credentials. A store that is down is no error.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Self::start(config, Calendar { clock: SystemClock::new(), anchor: None })
+        Self::start(config, Calendar::system())
     }
 }
 
@@ -112,8 +91,7 @@ impl<C: Clock + Clone> Policies<C> {
     ///
     /// As for [`new`](Policies::new).
     pub fn with_clock(config: &Config, clock: C, now: SystemTime) -> Result<Self, Error> {
-        let anchor = Some((clock.now(), now.duration_since(UNIX_EPOCH).unwrap_or_default()));
-        Self::start(config, Calendar { clock, anchor })
+        Self::start(config, Calendar::following(clock, now))
     }
 
     fn start(config: &Config, calendar: Calendar<C>) -> Result<Self, Error> {
@@ -230,91 +208,6 @@ impl<C: Clock> Policies<C> {
         Ok(rules.policies[index].name)
     }
 
-    /// Sets an override now. It replaces any other for that caller, and outlives a reload.
-    ///
-    /// With a store, this and the other changes to a caller reach every instance, and block until
-    /// Redis confirms them.
-    ///
-    /// ```
-    /// use ratecore_policy::{Policies, config::Override};
-    ///
-    /// let policies = Policies::new(&r#"policy.api = { rate = "60/min", key = "tenant" }"#.parse()?)?;
-    /// policies.set_override(&Override {
-    ///     limit: "api".into(),
-    ///     key: [("tenant".into(), "acme".into())].into(),
-    ///     rate: "600/min".parse()?,
-    ///     ..Override::default()
-    /// })?;
-    /// assert!(policies.remove_override("api", &[("tenant", "acme")])?);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If it does not fit one of the limits, that limit has no room, or the store does not answer.
-    pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
-        let mut changes = self.0.changes.lock();
-        let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
-        #[cfg(feature = "redis")]
-        if let Some(outcome) = exception.set_shared(now) {
-            return outcome;
-        }
-        exception.set(now).map_err(|cause| Error::new("override", cause))?;
-        // Clearing out at each power of two keeps the cost per override constant.
-        if changes.at_run_time.len().is_power_of_two() {
-            let Changes { configured, at_run_time, .. } = &mut *changes;
-            // One that has ended still records that the file's was replaced.
-            at_run_time.retain(|subject, exception| {
-                !exception.has_ended(now) || configured.contains_key(subject)
-            });
-        }
-        changes.at_run_time.insert(exception.subject(), exception);
-        Ok(())
-    }
-
-    /// Ends a caller's override that was set at run time, and says if it had one. A configured one
-    /// then applies again.
-    ///
-    /// # Errors
-    ///
-    /// If `key` is not one of the limit's keys, or the store does not answer.
-    pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
-        let mut changes = self.0.changes.lock();
-        let exception = self.caller(limit, key)?;
-        #[cfg(feature = "redis")]
-        if let Some(outcome) = exception.remove_shared() {
-            return outcome;
-        }
-        let now = self.0.calendar.unix_time();
-        let removed = changes.at_run_time.remove(&exception.subject());
-        match changes.configured.get(&exception.subject()) {
-            Some(configured) => {
-                configured.set(now).map_err(|cause| Error::new("override", cause))?;
-            }
-            None => drop(exception.remove()),
-        }
-        Ok(removed.is_some_and(|removed| !removed.has_ended(now)))
-    }
-
-    /// Forgets a caller's usage of one limit, as when an account is unlocked.
-    ///
-    /// # Errors
-    ///
-    /// If `key` is not one of the limit's keys, or the store does not answer.
-    pub fn reset(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
-        self.caller(limit, key)?.reset()
-    }
-
-    /// Lifts a repeat offender's block.
-    ///
-    /// # Errors
-    ///
-    /// If the store does not answer.
-    pub fn unblock(&self, address: IpAddr) -> Result<(), Error> {
-        let rules = self.rules();
-        rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.prefix.key(address)))
-    }
-
     /// What each limit holds in this process, by its name. With a store, that is nothing.
     pub fn stats(&self) -> BTreeMap<String, Stats> {
         self.0
@@ -338,20 +231,6 @@ impl<C: Clock> Policies<C> {
             store.keep_time(|| self.0.calendar.unix_time());
         }
         rules
-    }
-
-    fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
-        Exception::new(settings, &self.rules())
-            .map_err(|cause| Error::new(settings.limit.escape_debug(), cause))
-    }
-
-    fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<Exception<C>, Error> {
-        let key = key.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        self.exception(&config::Override {
-            limit: limit.into(),
-            key,
-            ..config::Override::default()
-        })
     }
 }
 

@@ -1,0 +1,110 @@
+//! Changes to single callers while the application runs.
+
+use std::net::IpAddr;
+
+use ratecore::Clock;
+
+use super::{Changes, Policies};
+use crate::overrides::Exception;
+use crate::{Error, config};
+
+impl<C: Clock> Policies<C> {
+    /// Sets an override now. It replaces any other for that caller, and outlives a reload.
+    ///
+    /// With a store, this and the other changes to a caller reach every instance, and block until
+    /// Redis confirms them.
+    ///
+    /// ```
+    /// use ratecore_policy::{Policies, config::Override};
+    ///
+    /// let policies = Policies::new(&r#"policy.api = { rate = "60/min", key = "tenant" }"#.parse()?)?;
+    /// policies.set_override(&Override {
+    ///     limit: "api".into(),
+    ///     key: [("tenant".into(), "acme".into())].into(),
+    ///     rate: "600/min".parse()?,
+    ///     ..Override::default()
+    /// })?;
+    /// assert!(policies.remove_override("api", &[("tenant", "acme")])?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If it does not fit one of the limits, that limit has no room, or the store does not answer.
+    pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
+        let mut changes = self.0.changes.lock();
+        let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
+        #[cfg(feature = "redis")]
+        if let Some(outcome) = exception.set_shared(now) {
+            return outcome;
+        }
+        exception.set(now).map_err(|cause| Error::new("override", cause))?;
+        // Clearing out at each power of two keeps the cost per override constant.
+        if changes.at_run_time.len().is_power_of_two() {
+            let Changes { configured, at_run_time, .. } = &mut *changes;
+            // One that has ended still records that the file's was replaced.
+            at_run_time.retain(|subject, exception| {
+                !exception.has_ended(now) || configured.contains_key(subject)
+            });
+        }
+        changes.at_run_time.insert(exception.subject(), exception);
+        Ok(())
+    }
+
+    /// Ends a caller's override that was set at run time, and says if it had one. A configured one
+    /// then applies again.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not one of the limit's keys, or the store does not answer.
+    pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
+        let mut changes = self.0.changes.lock();
+        let exception = self.caller(limit, key)?;
+        #[cfg(feature = "redis")]
+        if let Some(outcome) = exception.remove_shared() {
+            return outcome;
+        }
+        let now = self.0.calendar.unix_time();
+        let removed = changes.at_run_time.remove(&exception.subject());
+        match changes.configured.get(&exception.subject()) {
+            Some(configured) => {
+                configured.set(now).map_err(|cause| Error::new("override", cause))?;
+            }
+            None => drop(exception.remove()),
+        }
+        Ok(removed.is_some_and(|removed| !removed.has_ended(now)))
+    }
+
+    /// Forgets a caller's usage of one limit, as when an account is unlocked.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not one of the limit's keys, or the store does not answer.
+    pub fn reset(&self, limit: &str, key: &[(&str, &str)]) -> Result<(), Error> {
+        self.caller(limit, key)?.reset()
+    }
+
+    /// Lifts a repeat offender's block.
+    ///
+    /// # Errors
+    ///
+    /// If the store does not answer.
+    pub fn unblock(&self, address: IpAddr) -> Result<(), Error> {
+        let rules = self.rules();
+        rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.prefix.key(address)))
+    }
+
+    fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
+        Exception::new(settings, &self.rules())
+            .map_err(|cause| Error::new(settings.limit.escape_debug(), cause))
+    }
+
+    fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<Exception<C>, Error> {
+        let key = key.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        self.exception(&config::Override {
+            limit: limit.into(),
+            key,
+            ..config::Override::default()
+        })
+    }
+}
