@@ -177,6 +177,11 @@ impl Decision {
         Self::allowed(Reading { meter, place: 0, left: remaining, full_at: nanos(reset_after) })
     }
 
+    /// The admission of a key that nothing limits. Its limit is `u64::MAX`.
+    pub fn unlimited() -> Self {
+        Self::new(u64::MAX, u64::MAX, Duration::ZERO)
+    }
+
     /// The same figures as a denial: for `retry_after`, or for good if that is `None`.
     pub fn denied(self, retry_after: Option<Duration>) -> Self {
         let reading = Self::new(self.limit(), self.remaining(), self.reset_after()).reading;

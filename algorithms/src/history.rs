@@ -84,8 +84,7 @@ impl<S: Storage> History<S> {
 
     /// Each lot's expiry and permits, oldest first, for a store that writes histories out.
     pub fn lots(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
-        let permits = |index| self.permits_in(index + 1) - self.permits_in(index);
-        (0..self.len()).map(move |index| (self.lot(index).expiry, permits(index)))
+        (0..self.len()).map(|index| (self.lot(index).expiry, self.permits_of(index)))
     }
 
     /// The history whose [`lots`](Self::lots) these were, blurred if `storage` is too small.
@@ -147,6 +146,10 @@ impl<S: Storage> History<S> {
         lots.checked_sub(1).map_or(0, |last| self.lot(last).total.wrapping_sub(self.returned))
     }
 
+    pub(crate) fn permits_of(&self, index: usize) -> u64 {
+        self.permits_in(index + 1) - self.permits_in(index)
+    }
+
     /// The first index that `is_past` rejects. It gallops, as the answer is nearly always small.
     #[inline]
     pub(crate) fn partition_point(&self, is_past: impl Fn(usize) -> bool) -> usize {
@@ -201,7 +204,7 @@ impl<S: Storage> History<S> {
         if index == self.len() || self.lot(index).expiry != expiry {
             return 0;
         }
-        let held = self.permits_in(index + 1) - self.permits_in(index);
+        let held = self.permits_of(index);
         let taken = held.min(permits);
         // No lot stays empty, so the first and last always mark real returns.
         let (len, gap) = (self.len(), usize::from(taken == held));

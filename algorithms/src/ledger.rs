@@ -204,7 +204,7 @@ impl Ledger {
             let surplus = if index + 1 == history.len() { self.surplus(word, history) } else { 0 };
             Spending {
                 by: self.grid.end_of(history.lot(index).expiry - self.span),
-                permits: history.permits_in(index + 1) - history.permits_in(index) + surplus,
+                permits: history.permits_of(index) + surplus,
             }
         })
     }

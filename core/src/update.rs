@@ -167,11 +167,6 @@ pub(crate) fn apart(decision: &Decision) -> Decision {
     decision.with_overflow(decision.is_overflow())
 }
 
-/// The answer for a key that nothing limits.
-pub(crate) fn unlimited() -> Decision {
-    Decision::new(u64::MAX, u64::MAX, core::time::Duration::ZERO)
-}
-
 /// Under the lock: decides from the whole state, and says at what time. Nothing is spent yet.
 /// A reading earlier than `expected` is confirmed, as a narrow denial is.
 #[inline(always)]

@@ -44,19 +44,48 @@ impl Visitor for Packed {
     }
 }
 
+/// A key's bytes, wherever they are.
+trait Source {
+    fn len(&self) -> usize;
+
+    /// `WIDTH` is the narrowest that fits.
+    fn words<const WIDTH: usize>(&mut self) -> [u64; WIDTH];
+}
+
 #[inline(always)]
-pub(super) fn bytes<V: Visitor>(bytes: &[u8], digest_key: &DigestKey, visitor: V) -> V::Output {
-    let three_words = match bytes.len() {
-        0..8 => return visitor.visit([short(bytes) | (bytes.len() as u64) << 56]),
-        8..16 => return visitor.visit(words::<2>(bytes)),
-        16..24 => words::<3>(bytes),
-        24..40 => return visitor.visit(words::<5>(bytes)),
-        40..56 => return visitor.visit(words::<7>(bytes)),
-        56..80 => return visitor.visit(words::<10>(bytes)),
-        80..=MAX_LEN => return visitor.visit(words::<MAX_WIDTH>(bytes)),
-        _ => digest_key.of_bytes(bytes),
+fn pack<V: Visitor>(
+    source: &mut impl Source,
+    digest: impl FnOnce(usize) -> [u64; 3],
+    visitor: V,
+) -> V::Output {
+    let three_words = match source.len() {
+        0..8 => return visitor.visit(source.words::<1>()),
+        8..16 => return visitor.visit(source.words::<2>()),
+        16..24 => source.words::<3>(),
+        24..40 => return visitor.visit(source.words::<5>()),
+        40..56 => return visitor.visit(source.words::<7>()),
+        56..80 => return visitor.visit(source.words::<10>()),
+        80..=MAX_LEN => return visitor.visit(source.words::<MAX_WIDTH>()),
+        len => digest(len),
     };
     visitor.visit(three_words)
+}
+
+#[inline(always)]
+pub(super) fn bytes<V: Visitor>(bytes: &[u8], digest_key: &DigestKey, visitor: V) -> V::Output {
+    pack(&mut { bytes }, |_| digest_key.of_bytes(bytes), visitor)
+}
+
+impl Source for &[u8] {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        <[u8]>::len(self)
+    }
+
+    #[inline(always)]
+    fn words<const WIDTH: usize>(&mut self) -> [u64; WIDTH] {
+        if WIDTH == 1 { [short(self) | (self.len() as u64) << 56; WIDTH] } else { words(self) }
+    }
 }
 
 /// Fewer than 8 bytes, as a little-endian number.
@@ -91,17 +120,7 @@ pub(super) fn encoded<V: Visitor>(
 ) -> V::Output {
     let mut buffer = Buffer { words: [0; MAX_WIDTH + 1], partial: 0, len: 0 };
     key.encode(&mut buffer);
-    let three_words = match buffer.len {
-        0..8 => return visitor.visit(buffer.finish::<1>()),
-        8..16 => return visitor.visit(buffer.finish::<2>()),
-        16..24 => buffer.finish::<3>(),
-        24..40 => return visitor.visit(buffer.finish::<5>()),
-        40..56 => return visitor.visit(buffer.finish::<7>()),
-        56..80 => return visitor.visit(buffer.finish::<10>()),
-        80..=MAX_LEN => return visitor.visit(buffer.finish::<MAX_WIDTH>()),
-        _ => digest_key.of_encoding(key, buffer.len),
-    };
-    visitor.visit(three_words)
+    pack(&mut buffer, |len| digest_key.of_encoding(key, len), visitor)
 }
 
 /// Keeps an encoding that fits a slot, and only measures a longer one.
@@ -124,9 +143,16 @@ impl Buffer {
         self.partial = if taken + count < 8 { merged } else { word >> 1 >> (63 - 8 * taken) };
         self.len += count;
     }
+}
+
+impl Source for Buffer {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.len
+    }
 
     #[inline(always)]
-    fn finish<const WIDTH: usize>(&mut self) -> [u64; WIDTH] {
+    fn words<const WIDTH: usize>(&mut self) -> [u64; WIDTH] {
         self.push(0, 0);
         let mut words: [u64; WIDTH] = core::array::from_fn(|index| self.words[index]);
         words[WIDTH - 1] |= (self.len as u64) << 56;

@@ -11,7 +11,7 @@ use ratecore_algorithms::Ticket;
 use super::{Request, Target};
 use crate::clock::Time;
 use crate::entry::Charge;
-use crate::update::{self, Seen};
+use crate::update::Seen;
 use crate::{Decision, Nanos};
 
 /// Charges all of `requests`, or leaves none of them charged.
@@ -36,7 +36,7 @@ use crate::{Decision, Nanos};
 /// ```
 #[inline(always)]
 pub fn check_all(mut requests: impl Requests) -> Outcome {
-    let outcome = Outcome { decision: update::unlimited(), binding: None };
+    let outcome = Outcome { decision: Decision::unlimited(), binding: None };
     let mut tally = Tally { outcome, remaining: u64::MAX, next: 0, reading: None };
     requests.prepare(&mut tally);
     tally.next = 0;

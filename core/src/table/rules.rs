@@ -63,7 +63,7 @@ impl Rule {
         let nothing_left = || Decision::new(0, 0, Duration::ZERO);
         match self.kind {
             Kind::Limited => None,
-            Kind::Unlimited => Some(update::unlimited()),
+            Kind::Unlimited => Some(Decision::unlimited()),
             Kind::Blocked if cost == 0 => Some(nothing_left()),
             Kind::Blocked => Some(nothing_left().denied(None)),
         }

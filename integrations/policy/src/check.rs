@@ -14,10 +14,9 @@ pub(crate) use self::shared::Inquiry;
 use crate::Request;
 use crate::attribute::Facts;
 use crate::block::Blocks;
+use crate::calendar::Calendar;
 use crate::compile::{MAX_LIMITS, Policy, Rules};
 use crate::config::{Headers, Reset};
-
-use crate::calendar::Calendar;
 use crate::limit::Limit;
 use crate::observe::Offender;
 use crate::routes::Match;

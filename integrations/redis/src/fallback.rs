@@ -10,7 +10,7 @@ use ratecore::{
 
 use crate::format::Id;
 use crate::known::Known;
-use crate::record::{Record, Terms, nothing_left, unlimited};
+use crate::record::{Record, Terms, nothing_left};
 use crate::timeline::{Lead, Timeline};
 
 /// The wait that [`OnOutage::DenyAll`] asks for.
@@ -76,7 +76,7 @@ impl Fallback {
         let spent = nothing_left(question.terms.quota.limit());
         let (decision, receipt) = match self {
             Self::Limit(local) => local.lock().decide(question),
-            Self::AdmitAll => (unlimited(), None),
+            Self::AdmitAll => (Decision::unlimited(), None),
             Self::DenyAll if question.cost == 0 => (spent, None),
             Self::DenyAll => (spent.denied(Some(TRY_AGAIN)), None),
         };

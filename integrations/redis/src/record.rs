@@ -81,7 +81,7 @@ impl Record {
         let now = self.not_before_last_write(now);
         let rule = self.rule(terms, now);
         let decision = match rule.treatment {
-            Override::Unlimited => unlimited(),
+            Override::Unlimited => Decision::unlimited(),
             Override::Blocked if cost == 0 => nothing_left(0),
             Override::Blocked => nothing_left(0).denied(None),
             Override::Quota(quota) => {
@@ -205,10 +205,6 @@ impl Record {
 pub(crate) fn wait(decision: &Decision, delay: Duration) -> Option<Duration> {
     let then = if decision.is_allowed() { Duration::ZERO } else { decision.retry_after()? };
     Some(then.saturating_add(delay))
-}
-
-pub(crate) fn unlimited() -> Decision {
-    Decision::new(u64::MAX, u64::MAX, Duration::ZERO)
 }
 
 pub(crate) fn nothing_left(limit: u64) -> Decision {

@@ -9,7 +9,7 @@ use ratecore::Decision;
 
 use crate::format::Id;
 use crate::limiter::Limit;
-use crate::record::{Verb, unlimited};
+use crate::record::Verb;
 use crate::tally::Charge;
 
 /// A cost for one key of one limiter. It borrows nothing, and nothing happens until it is used.
@@ -62,9 +62,10 @@ impl Request {
         let answer = limit.submit(id, verb, start.unwrap_or(now));
         async move {
             let (decision, payment) = match answer.await {
-                Ok(effect) => {
-                    (effect.decision.unwrap_or_else(unlimited), effect.charge.map(Payment::Shared))
-                }
+                Ok(effect) => (
+                    effect.decision.unwrap_or_else(Decision::unlimited),
+                    effect.charge.map(Payment::Shared),
+                ),
                 Err(cause) => {
                     let (decision, receipt) = limit.fall_back((id, cost, spends), &cause);
                     (decision, receipt.map(Box::new).map(Payment::Local))
@@ -176,7 +177,7 @@ async fn charge_together(requests: Vec<Request>) -> Outcome {
     let ranked = decisions.iter().enumerate().min_by_key(|(_, (it, spends))| rank(it, *spends));
     let (binding, decision) = ranked.map(|(index, (decision, _))| (index, *decision)).unzip();
     let is_fallback = decisions.iter().any(|(decision, _)| decision.is_fallback());
-    let decision = decision.unwrap_or_else(unlimited).with_fallback(is_fallback);
+    let decision = decision.unwrap_or_else(Decision::unlimited).with_fallback(is_fallback);
     if !decision.is_allowed() {
         receipts.drain(..).flatten().for_each(|receipt| drop(receipt.refund()));
     }
