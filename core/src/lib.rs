@@ -27,6 +27,13 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[cfg(all(feature = "std", target_family = "wasm", target_os = "unknown"))]
+compile_error!(
+    "wasm32-unknown-unknown has no clock and no source of random seeds. Depend on ratecore with \
+     `default-features = false, features = [\"alloc\"]`, and give `Limiter::with_options` your own \
+     `Clock` and `Options::with_seed`"
+);
+
 mod clock;
 mod entry;
 #[cfg(feature = "alloc")]
@@ -53,6 +60,8 @@ pub use ratecore_algorithms::{
     SlidingLog, SlidingWindow, TokenBucket,
 };
 
+#[cfg(ratecore_loom)]
+pub use crate::clock::anchor::{AnchoredClock, Machine};
 pub use crate::clock::{CallerTime, Clock, ManualClock, SystemClock, TimeSource};
 pub use crate::request::{ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all};
 pub use crate::unkeyed::UnkeyedLimiter;

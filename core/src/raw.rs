@@ -3,13 +3,16 @@
 //!
 //! A directory frees nothing until it is dropped. That one rule is why readers need no guard.
 
+mod processor;
+
 use alloc::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use core::marker::PhantomData;
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 use core::{mem, slice};
 
 use crossbeam_utils::CachePadded;
 
+pub(crate) use self::processor::*;
 use crate::sync::{Acquire, AtomicPtr, AtomicU64, Mutex, Relaxed, Release};
 
 /// The start of an allocation. `len` items follow it.
@@ -189,45 +192,5 @@ impl<H> Directory<H> {
         for entry in entries.iter().skip(hash as usize & (step - 1)).step_by(step) {
             entry.store(owned.blocks.0.as_ptr(), Release);
         }
-    }
-}
-
-/// Starts fetching `items[index]`. Any index will do.
-#[inline(always)]
-pub(crate) fn prefetch<T>(items: &[T], index: usize) {
-    let address: *const T = ptr::from_ref(items).cast::<T>().wrapping_add(index);
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    // SAFETY: The target has the instruction, and it neither faults nor reads.
-    unsafe {
-        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    let _ = address;
-}
-
-/// Reads the time-stamp counter, on targets that have one.
-#[cfg(feature = "std")]
-pub(crate) const TSC: Option<fn() -> u64> = {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: Every x86-64 processor has the instruction, and it touches no memory.
-    let read: Option<fn() -> u64> = Some(|| unsafe { core::arch::x86_64::_rdtsc() });
-    #[cfg(not(target_arch = "x86_64"))]
-    let read = None;
-    read
-};
-
-/// Holds back a following counter read until earlier loads are done.
-#[cfg(feature = "std")]
-#[inline]
-pub(crate) fn finish_loads() {
-    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-    // SAFETY: The target has the instruction, and it only orders others.
-    unsafe {
-        core::arch::x86_64::_mm_lfence();
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: Both instructions only order others.
-    unsafe {
-        core::arch::asm!("dsb ishld", "isb", options(nostack, preserves_flags));
     }
 }

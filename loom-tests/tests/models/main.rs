@@ -2,6 +2,7 @@
 
 #![cfg(ratecore_loom)]
 
+mod anchor;
 mod insertion;
 mod last_permit;
 mod overflow;
