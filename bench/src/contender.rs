@@ -105,6 +105,11 @@ impl Contender {
         self.ratecore_or_plain(setup, ratecore::keyed_any)
     }
 
+    /// Only ratecore reads the operating system's clock. The others keep their default ones.
+    pub(crate) fn on_os_clock(self, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
+        self.ratecore_or_plain(setup, ratecore::keyed_on_os_clock)
+    }
+
     /// Only ratecore borrows the parts of a pair. The others are lent one that is already owned.
     pub(crate) fn borrowing(self, setup: &Setup) -> Result<Box<dyn Subject<(String, u64)>>> {
         self.ratecore_or_plain(setup, way::borrowing)

@@ -23,6 +23,8 @@ No key refills, so governor's optional `retain_recent` would free nothing, and i
 - `fields` reads all of ratecore's decision. governor has `StateInformationMiddleware`, and its \
 caller reads the quota and either the remaining burst or the wait, which takes a second clock read.
 - governor makes its plain check beside `any-algorithm` and `batch`, which is per key, in batches of 32.
+- In `os-clock`, ratecore reads `Instant`, as it does on a host whose counter it cannot use. The \
+others keep their default clocks. The row has no target, and is not in the means.
 - `policy` is a decision with no layer. Users are e-mail addresses, which tower_governor copies \
 from the request, since its keys are owned. In `tower-ipv6` each client has its own /64.";
 

@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use ratecore::{
@@ -52,6 +53,10 @@ pub(super) fn keyed_gcra<K: MapKey>(setup: &Setup) -> Result<Box<dyn Subject<K>>
     Ok(Box::new(Limiter::new(gcra(setup.quota)?)))
 }
 
+pub(super) fn keyed_on_os_clock(setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
+    Ok(Box::new(Limiter::with_clock(gcra(setup.quota)?, OsClock(Instant::now()))))
+}
+
 pub(super) fn keyed_any(setup: &Setup) -> Result<Box<dyn Subject<String>>> {
     Ok(Box::new(Limiter::new(AnyAlgorithm::from(gcra(setup.quota)?))))
 }
@@ -62,6 +67,16 @@ pub(super) fn gcra(quota: Quota) -> Result<Gcra> {
 
 pub(super) fn unkeyed(setup: &Setup) -> Result<Box<dyn Subject<()>>> {
     Ok(with_algorithm!(setup.quota, UnkeyedLimiter::new))
+}
+
+/// The operating system's clock, which the default one reads where it cannot use the counter.
+struct OsClock(Instant);
+
+impl Clock for OsClock {
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.0.elapsed().as_nanos() as Nanos
+    }
 }
 
 /// Tells the stream's time, at the price of the default clock.

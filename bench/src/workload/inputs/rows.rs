@@ -41,6 +41,10 @@ pub(super) fn means() -> Vec<Row> {
         target: Target::Unkeyed,
         ..Row::new("fields-unkeyed", |row| row.on_keys(Contender::reading_fields_unkeyed, vec![()]))
     };
+    let os_clock = Row {
+        target: Target::None,
+        ..Row::new("os-clock-u64", |row| row.through(Contender::on_os_clock, integer))
+    };
     vec![
         SEQUENTIAL,
         Row::new("stride-4096", |row| row.plain(|id| u64::from(id) << 12)),
@@ -74,6 +78,7 @@ pub(super) fn means() -> Vec<Row> {
         unkeyed_fields.denied(),
         ANY_ALGORITHM,
         BATCH,
+        os_clock,
     ]
 }
 
