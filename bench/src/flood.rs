@@ -1,6 +1,7 @@
 //! Floods a small memory budget with new keys, checks what must survive, and times the calls.
 
 mod keys;
+mod resident;
 mod trial;
 
 use std::io::{self, Write};
@@ -42,6 +43,14 @@ pub struct Args {
     /// Distinct keys of 1 MiB in each flood.
     #[arg(long, default_value_t = 1_000, value_parser = key_count())]
     huge_keys: u32,
+    /// Instead, flood the default budget and measure resident memory, in the rows whose names
+    /// contain FILTER. Linux only.
+    #[arg(long, value_name = "FILTER", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with_all = ["keys", "huge_keys"])]
+    resident: Option<String>,
+    /// Measure one row of `--resident` in this process.
+    #[arg(long, hide = true)]
+    resident_row: Option<String>,
 }
 
 /// Keys are numbered in 32 bits, which the flood shares with the trial's other keys.
@@ -55,6 +64,12 @@ fn key_count() -> impl clap::builder::TypedValueParser<Value = u32> {
 ///
 /// If a limiter breaks a promise, or the table cannot be written.
 pub fn run(args: &Args) -> Result<()> {
+    if let Some(name) = &args.resident_row {
+        return resident::print_row(name);
+    }
+    if let Some(filter) = &args.resident {
+        return resident::print_table(filter);
+    }
     let mut out = io::stdout();
     writeln!(out, "{HEADING}")?;
     for (name, algorithm) in algorithms()? {
