@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<()> {
     for layout in &Layout::ALL {
         let workloads =
             workloads.iter().map(Box::as_ref).filter(|row| row.section() == layout.section);
-        let growths = growths.iter().filter(|row| row.target().section() == layout.section);
+        let growths = growths.iter().filter(|row| row.section() == layout.section);
 
         let mut names = Vec::new();
         for workload in workloads.clone() {
@@ -178,7 +178,7 @@ fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
         Metric::NewKey => ("ns", args.rounds.get(), median),
         // Being descheduled looks like a stall, and can only lengthen one.
         Metric::Stall => ("ms", STALL_ROUNDS, least),
-        Metric::Heap => ("B/key", 1, least),
+        Metric::Heap | Metric::FullHeap => ("B/key", 1, least),
     };
     let contenders = args.included(growth.contenders());
     let sample = |side: usize| Ok([growth.measure(contenders[side])?]);

@@ -56,11 +56,19 @@ impl Contender {
     pub(crate) const WITH_RIVALS: [Self; 5] =
         [Self::Ratecore, Self::Governor, Self::GovernorAhash, Self::RateNet, Self::Floor];
 
+    /// The sides of a comparison with both ratecore's GCRA and other limiters.
+    pub(crate) const WITH_BASELINE: [Self; 4] =
+        [Self::Ratecore, Self::Baseline, Self::GovernorAhash, Self::RateNet];
+
     pub(crate) fn keyed<K: Key>(self, setup: &Setup) -> Result<Box<dyn Subject<K>>> {
         match self {
             Self::Ratecore => ratecore::keyed(setup),
             Self::Baseline => ratecore::keyed(&setup.baseline()),
             Self::RateNet => rate_net::keyed(setup),
+            // GCRA is all that governor has.
+            Self::GovernorAhash if setup.clock.is_some() => {
+                governor::paced::<K, ahash::RandomState>(&setup.baseline())
+            }
             _ => self.gcra(setup),
         }
     }
@@ -170,7 +178,8 @@ pub(crate) struct Setup {
     pub(crate) contended: bool,
     /// Whether the keys may need more memory than a default budget allows.
     pub(crate) unbounded_memory: bool,
-    /// The time to decide by, if not the real one. Only keyed ratecore and rate-net take it.
+    /// The time to decide by, if not the real one. Only keyed ratecore, rate-net and governor
+    /// with ahash take it.
     pub(crate) clock: Option<Arc<StreamClock>>,
 }
 

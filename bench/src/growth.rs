@@ -1,5 +1,7 @@
 //! What it costs to take in keys that the limiter has not seen: time, pauses and memory.
 
+mod full;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,14 +11,17 @@ use crate::contender::{Contender, Key, Setup, Subject};
 use crate::heap;
 use crate::keys::{KeyKind, with_generator};
 use crate::quota::Quota;
-use crate::workload::Target;
-use crate::workload::algorithms::{Case, ONE_WORD_WINDOW};
+use crate::workload::algorithms::{Case, LOG, ONE_WORD_WINDOW};
+use crate::workload::opening::{STRICT_60, WINDOW_12};
+use crate::workload::{Section, Target};
 
 /// The smallest table whose memory is measured.
 const FIRST_HEAP_SIZE: u32 = 100_000;
 /// Bytes per key swing twofold as a table doubles, so any few sizes would favour one side.
 const HEAP_SIZES: u32 = 200;
 const LAST_HEAP_SIZE: u32 = 5_000_000;
+/// Fewer, since each key makes up to 120 calls.
+const LAST_FULL_HEAP_SIZE: u32 = 100_000;
 /// Equal tables differ by less than this factor, since each splits by its own random seed.
 const SAME_HEAP: f64 = 1.005;
 
@@ -29,6 +34,8 @@ pub enum Metric {
     Stall,
     /// Heap bytes per key, averaged over log-spaced sizes.
     Heap,
+    /// The same, once each key has used every segment of its window or entry of its log.
+    FullHeap,
 }
 
 /// A limiter filled with new keys by one thread. All of them stay live.
@@ -61,6 +68,12 @@ impl Growth {
             kind: KeyKind::Integer,
             case: Some(ONE_WORD_WINDOW),
         });
+        workloads.extend([WINDOW_12.case, STRICT_60.case, LOG].map(|case| Self {
+            metric: Metric::FullHeap,
+            keys: LAST_FULL_HEAP_SIZE,
+            kind: KeyKind::Integer,
+            case: Some(case),
+        }));
         workloads
     }
 
@@ -70,12 +83,16 @@ impl Growth {
             Metric::NewKey => "new",
             Metric::Stall => "stall",
             Metric::Heap => "heap",
+            Metric::FullHeap => "full-heap",
         };
         format!("{}/{metric}/{}", self.case.map_or("gcra", |case| case.name), self.kind)
     }
 
     /// The sides that run this workload. The longest workloads keep to those their targets name.
     pub fn contenders(&self) -> Vec<Contender> {
+        if self.metric == Metric::FullHeap {
+            return Contender::WITH_BASELINE.to_vec();
+        }
         if self.case.is_some() {
             return vec![Contender::Ratecore, Contender::Baseline];
         }
@@ -88,15 +105,21 @@ impl Growth {
 
     /// What ratecore must reach.
     pub fn target(&self) -> Target {
-        if self.case.is_some() {
-            return Target::Baseline { within: Some(SAME_HEAP), lead_over_rate_net: None };
-        }
         match (self.metric, self.kind) {
+            (Metric::FullHeap, _) => Target::None,
+            _ if self.case.is_some() => {
+                Target::Baseline { within: Some(SAME_HEAP), lead_over_rate_net: None }
+            }
             (Metric::NewKey, _) => Target::Lead(1.5),
             (Metric::Stall, _) => Target::Lead(50.0),
             (Metric::Heap, KeyKind::LongString) => Target::Within(1.5),
             (Metric::Heap, _) => Target::Within(1.1),
         }
+    }
+
+    /// The table that shows it.
+    pub fn section(&self) -> Section {
+        if self.case.is_some() { Section::Algorithms } else { self.target().section() }
     }
 
     /// Grows one limiter and returns the figure that [`Metric`] describes.
@@ -109,18 +132,21 @@ impl Growth {
     }
 
     fn measure_with<K: Key>(&self, contender: Contender, key: fn(u32) -> K) -> Result<f64> {
-        let keys = self.keys;
+        let (keys, quota) = (self.keys, self.case.map_or(Quota::SLOW, |case| case.quota));
+        if self.metric == Metric::FullHeap {
+            return full::mean_bytes_per_key(contender, quota, keys, key);
+        }
         let empty_heap = heap::held_bytes();
         let limiter = contender.keyed(&Setup {
             unbounded_memory: self.metric == Metric::Heap,
             // Under a real quota, keys stay live only while time stands still.
             clock: self.case.map(|_| Arc::default()),
-            ..Setup::new(self.case.map_or(Quota::SLOW, |case| case.quota), keys)
+            ..Setup::new(quota, keys)
         })?;
         let (figure, admitted) = match self.metric {
             Metric::NewKey => nanos_per_key(&*limiter, keys, key),
             Metric::Stall => longest_check_millis(&*limiter, keys, key),
-            Metric::Heap => mean_bytes_per_key(&*limiter, keys, key, empty_heap),
+            Metric::Heap | Metric::FullHeap => mean_bytes_per_key(&*limiter, keys, key, empty_heap),
         };
         ensure!(admitted == keys as usize, "admitted {admitted} of {keys} new keys");
         limiter.ensure_stores(keys)?;
@@ -182,7 +208,7 @@ mod tests {
     #[test]
     fn every_contender_keeps_every_new_key() -> Result<()> {
         for mut growth in Growth::all() {
-            growth.keys = FIRST_HEAP_SIZE;
+            growth.keys = if growth.metric == Metric::FullHeap { 200 } else { FIRST_HEAP_SIZE };
             for contender in growth.contenders() {
                 assert!(growth.measure(contender)? > 0.0);
             }

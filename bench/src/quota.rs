@@ -9,6 +9,7 @@ pub(crate) enum Algorithm {
     TokenBucket,
     FixedWindow,
     SlidingWindow { segments: u32 },
+    StrictWindow { segments: u32 },
     SlidingLog,
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod algorithms;
 mod inputs;
 #[cfg(feature = "http")]
 mod layer;
+pub(crate) mod opening;
 mod outcome;
 mod rivals;
 #[cfg(feature = "http")]
@@ -17,6 +18,7 @@ use anyhow::Result;
 
 use self::algorithms::AlgorithmWorkload;
 use self::inputs::InputWorkload;
+use self::opening::OpeningWorkload;
 use self::rivals::RivalWorkload;
 pub(crate) use self::target::Goal;
 pub use self::target::{Bound, Section, Target};
@@ -71,6 +73,7 @@ pub trait Workload {
 pub fn all(recordings: &[PathBuf]) -> Result<Vec<Box<dyn Workload>>> {
     let workloads = boxed(RivalWorkload::all(recordings)?)
         .chain(boxed(AlgorithmWorkload::all()))
+        .chain(boxed(OpeningWorkload::all()))
         .chain(boxed(VerbWorkload::all()))
         .chain(boxed(vec![CallerTimeWorkload]))
         .chain(boxed(InputWorkload::all()));

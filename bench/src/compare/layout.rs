@@ -37,8 +37,8 @@ impl Layout {
         },
         Self {
             section: Section::Algorithms,
-            contenders: &[Ratecore, Baseline, RateNet],
-            ratios: &[Ratio::BASELINE, Ratio::RATE_NET],
+            contenders: &Contender::WITH_BASELINE,
+            ratios: &[Ratio::BASELINE, Ratio::AHASH, Ratio::RATE_NET],
             notes: notes::ALGORITHMS,
         },
         Self {

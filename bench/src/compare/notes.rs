@@ -13,7 +13,9 @@ a row's keys, and ratecore's memory budget is lifted for `heap`.";
 
 pub(super) const INPUTS: &str = "\
 - Ratios, targets and the floor are as for the `gcra/` rows, and for `tower` as for the `http/` rows.
-- `ipv6` has 100 hosts in each /64. `email` is 13 to 59 bytes long, and `lengths` 1 to 2,000. \
+- `ipv6` has 100 hosts in each /64. With 500,000 its table is near the size of a last-level cache; \
+that row has no target, and is not in the means.
+- `email` is 13 to 59 bytes long, and `lengths` 1 to 2,000. \
 Tuples are one of 100 tenants and a user. ratecore takes `(&str, u64)`, and governor borrows a \
 `(String, u64)` that was built in advance.
 - `shifting` calls any of 10,000 hot keys, and trades one for a cold one every eight calls.
@@ -47,8 +49,13 @@ windows with its weighted counter.
 requests, so all sides see the same traffic and turnover whatever their speed. Each of 10,000 keys \
 calls at half its quota, rounded down, and each of 1 M twice a period. \
 For `denied`, keys then spend all they have and time stops.
+- In the `opening` rows every call opens a segment of a window of 1,000/min. A key's calls are 1 to \
+3 segments apart in `window-12`, and 1 to 5 in `strict-60`, at random. They have no target.
+- governor has only GCRA, so it runs the baseline's quota. `vs ahash` is its figure divided by \
+ratecore's.
 - `heap` is bytes requested per key, averaged over sizes from 100,000 to 5 M keys. \
-Its target allows 0.5% for the tables' random seeds.";
+Its target allows 0.5% for the tables' random seeds. `full-heap` is the same once every key has \
+used every segment, or all 120 entries of its log, over sizes from 50,000 to 100,000 keys.";
 
 pub(super) const VERBS: &str = "\
 - The baseline is ratecore's plain check on the same requests. `of baseline` and `of floor` are \
@@ -75,6 +82,7 @@ only ratecore checks that it trusts. No logger or metrics recorder is installed.
 and tower_governor two and four. Only ratecore leaves its decision in the request's extensions.
 - tower_governor makes a new clock for each denial. That runs CPUID, which takes microseconds in a \
 virtual machine, so expect a smaller lead on bare metal.
-- `default` names no algorithm, so ratecore keeps a log of 1,000 an hour. tower_governor has only GCRA.
+- `default` names no algorithm, so ratecore keeps a strict window of 1,000 an hour. \
+tower_governor has only GCRA.
 - `routes` is a policy's decision with no layer, on requests spread over 1,000 routes, or over 10 \
 for the baseline. Three routes in five have a parameter.";

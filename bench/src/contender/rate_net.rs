@@ -72,7 +72,9 @@ fn translate(quota: &Quota) -> Result<(rate_net::Quota, rate_net::Algorithm)> {
         Algorithm::TokenBucket => rate_net::Algorithm::TokenBucket,
         Algorithm::FixedWindow => rate_net::Algorithm::FixedWindow,
         // It has no segments, and weighs the previous window instead.
-        Algorithm::SlidingWindow { .. } => rate_net::Algorithm::SlidingWindowCounter,
+        Algorithm::SlidingWindow { .. } | Algorithm::StrictWindow { .. } => {
+            rate_net::Algorithm::SlidingWindowCounter
+        }
         Algorithm::SlidingLog => rate_net::Algorithm::SlidingWindowLog,
     };
     let rate = rate_net::Quota::rate(quota.count, quota.period)?;

@@ -26,6 +26,9 @@ macro_rules! with_algorithm {
             Algorithm::SlidingWindow { segments } => {
                 Box::new($build(SlidingWindow::new(rate, segments)?))
             }
+            Algorithm::StrictWindow { segments } => {
+                Box::new($build(SlidingWindow::strict(rate, segments)?))
+            }
             Algorithm::SlidingLog => Box::new($build(SlidingLog::new(rate)?)),
         }
     }};

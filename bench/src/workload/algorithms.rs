@@ -29,7 +29,7 @@ impl Case {
         Self { within_at_few_keys: within, within_at_many_keys: within, ..Self::new(name, quota) }
     }
 
-    const fn new(name: &'static str, quota: Quota) -> Self {
+    pub(super) const fn new(name: &'static str, quota: Quota) -> Self {
         Self {
             name,
             quota,
@@ -45,6 +45,11 @@ pub(crate) const ONE_WORD_WINDOW: Case = Case::as_fast_as_gcra(
     Quota::new(Algorithm::SlidingWindow { segments: 4 }, 5, MINUTE),
 );
 
+pub(crate) const LOG: Case = Case {
+    lead_over_rate_net: 1.5,
+    ..Case::new("sliding-log", Quota::new(Algorithm::SlidingLog, 120, MINUTE))
+};
+
 const CASES: [Case; 6] = [
     Case::as_fast_as_gcra(
         "token-bucket",
@@ -59,10 +64,7 @@ const CASES: [Case; 6] = [
             Quota::new(Algorithm::SlidingWindow { segments: 10 }, 1_000, MINUTE),
         )
     },
-    Case {
-        lead_over_rate_net: 1.5,
-        ..Case::new("sliding-log", Quota::new(Algorithm::SlidingLog, 120, MINUTE))
-    },
+    LOG,
     // A permit every 33,333,333⅓ ns.
     Case::new("gcra-fractional", Quota::new(Algorithm::Gcra, 30, SECOND)),
 ];
@@ -123,7 +125,10 @@ impl Workload for AlgorithmWorkload {
     }
 
     fn contenders(&self) -> Vec<Contender> {
-        vec![Contender::Ratecore, Contender::Baseline, Contender::RateNet]
+        match self.case.quota.algorithm {
+            Algorithm::SlidingLog => Contender::WITH_BASELINE.to_vec(),
+            _ => vec![Contender::Ratecore, Contender::Baseline, Contender::RateNet],
+        }
     }
 
     fn target(&self) -> Target {

@@ -35,7 +35,7 @@ impl LayerWorkload {
         let burst = match (self.outcome, self.algorithm) {
             // A layer spends one permit at a time, so a deep burst would take long to drain.
             (Outcome::Denied, _) => 10,
-            // The most for which the default is a log. It lasts for some ninety rounds.
+            // It lasts for some ninety rounds.
             (_, Algorithm::Default) => 1_000,
             (_, Algorithm::Gcra) => Quota::SLOW.burst,
         };

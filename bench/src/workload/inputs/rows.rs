@@ -15,8 +15,12 @@ use crate::workload::{MANY_KEYS, Target};
 /// For rows whose calls are slow, or made on many threads.
 const FEWER_CALLS: usize = 300_000;
 
+/// A table of this many addresses is near the size of a last-level cache of 32 MiB.
+const CACHE_SIZED_KEYS: u32 = 500_000;
+
 const INTEGER: Row = Row::new("u64", |row| row.plain(integer));
 const SEQUENTIAL: Row = Row::new("sequential", |row| row.plain(u64::from));
+const IPV6: Row = Row::new("ipv6", |row| row.plain(ipv6));
 const UUID_TEXT: Row = Row::new("uuid-text", |row| row.plain(uuid_text));
 const EMAIL: Row = Row::new("email", |row| row.plain(email));
 const CROWDED: Row = Row { threads: &[8], calls: FEWER_CALLS, ..INTEGER };
@@ -49,7 +53,7 @@ pub(super) fn means() -> Vec<Row> {
         SEQUENTIAL,
         Row::new("stride-4096", |row| row.plain(|id| u64::from(id) << 12)),
         Row::new("stride-2pow32", |row| row.plain(|id| u64::from(id) << 32)),
-        Row::new("ipv6", |row| row.plain(ipv6)),
+        IPV6,
         Row::new("uuid-u128", |row| row.plain(uuid)),
         UUID_TEXT,
         EMAIL,
@@ -57,6 +61,7 @@ pub(super) fn means() -> Vec<Row> {
         Row { calls: FEWER_CALLS, ..UNIFORM_LENGTHS },
         Row::new("tuple-str-u64", |row| row.through(Contender::borrowing, named_pair)),
         Row::new("tuple-u32-u64", |row| row.plain(numbered_pair)),
+        Row { keys: CACHE_SIZED_KEYS, target: Target::None, ..IPV6 },
         Row { keys: MANY_KEYS, ..SEQUENTIAL },
         Row { keys: MANY_KEYS, ..UUID_TEXT },
         Row { keys: MANY_KEYS, ..EMAIL },
