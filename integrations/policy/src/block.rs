@@ -12,7 +12,9 @@ use ratecore::{Clock, Decision, Gcra, NoRoom, Rate, SlidingLog};
 
 use crate::Error;
 use crate::config::{self, OnOutage, Place};
-use crate::usage::{Backend, DEFAULT_MEMORY, Usage, options, same_memory};
+use crate::usage::{Backend, Usage, options, same_memory};
+
+const DEFAULT_MEMORY: usize = 128 << 20;
 
 pub(crate) struct Blocks<C> {
     pub(crate) settings: config::Block,

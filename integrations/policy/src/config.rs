@@ -190,13 +190,14 @@ limit_fields! {
     /// Each is an attribute, several joined by `+`, or `all`. Required.
     #[serde(deserialize_with = "values::list")]
     key: Vec<String>,
-    /// By default, one that never admits more than the count in any span of the period.
+    /// By default a strict window of 60 segments, which never admits more than the count in any
+    /// span of the period.
     algorithm: Option<AlgorithmName>,
     /// What a bucket holds. Required for GCRA and the token bucket.
     burst: Option<u64>,
     /// Required for the sliding windows.
     segments: Option<u32>,
-    /// Where windows and refill steps start.
+    /// Where windows and refill steps start. UTC needs an `algorithm`.
     align: Alignment,
     /// The limit applies only to requests that meet this.
     when: Option<Condition>,
@@ -206,7 +207,7 @@ limit_fields! {
     count: Count,
     /// An environment variable that replaces the rate.
     env: Option<String>,
-    /// The limit's own budget in bytes, 128 MiB by default.
+    /// The limit's own budget in bytes, 256 MiB by default.
     #[serde(deserialize_with = "values::bytes")]
     memory: Option<usize>,
 }

@@ -25,7 +25,7 @@
 //! assert!(policies.check(&Get("/search")).rejection().is_none());
 //! let verdict = policies.check(&Get("/Search/"));
 //! let body = verdict.rejection().map(|rejection| rejection.body());
-//! assert_eq!(body.as_deref(), Some(r#"{"error":"rate-limited","retryAfterSeconds":60}"#));
+//! assert_eq!(body.as_deref(), Some(r#"{"error":"rate-limited","retryAfterSeconds":61}"#));
 //! # Ok::<(), ratecore_policy::Error>(())
 //! ```
 //!

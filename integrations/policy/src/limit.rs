@@ -12,12 +12,14 @@ use crate::attribute::{Attribute, Facts};
 use crate::condition::Test;
 use crate::config::{self, AlgorithmName, Alignment, Count, Place};
 use crate::key::{AnyCaller, Chain};
-use crate::usage::{Backend, DEFAULT_MEMORY, Usage, options, same_memory};
+use crate::usage::{Backend, Usage, options, same_memory};
 use crate::{Error, Request};
 
-/// A log is exact, but takes 16 bytes a request. Above this the default is a strict window.
-const MAX_DEFAULT_LOG: u64 = 1_000;
+/// A strict window holds a permit for up to a segment too long. With this many, a steady caller
+/// still gets 60/61 of the rate, which is over 98%.
 const DEFAULT_SEGMENTS: u32 = 60;
+/// Room for the default windows of 250,000 callers with the longest keys.
+const DEFAULT_MEMORY: usize = 256 << 20;
 
 /// What outlives a reload.
 pub(crate) struct Ledger<C> {
@@ -56,11 +58,15 @@ impl Quota {
     pub(crate) fn kind(&self) -> (AlgorithmName, Option<u32>) {
         match self.algorithm {
             Some(algorithm) => (algorithm, self.segments),
-            None if self.rate.count() <= MAX_DEFAULT_LOG => {
-                (AlgorithmName::SlidingLog, self.segments)
-            }
+            None if self.fits_only_a_log() => (AlgorithmName::SlidingLog, self.segments),
             None => (AlgorithmName::StrictWindow, self.segments.or(Some(DEFAULT_SEGMENTS))),
         }
+    }
+
+    /// As when the period is too short to divide into the default segments.
+    fn fits_only_a_log(&self) -> bool {
+        SlidingWindow::strict(self.rate, DEFAULT_SEGMENTS).is_err()
+            && SlidingLog::new(self.rate).is_ok()
     }
 
     /// `started` is the limiter's start in Unix time.
@@ -74,6 +80,13 @@ impl Quota {
             _ if self.algorithm.is_none() && (self.burst.is_some() || self.segments.is_some()) => {
                 return Err(
                     "`burst` and `segments` need an `algorithm`, such as gcra or sliding-window"
+                        .into(),
+                );
+            }
+            _ if self.algorithm.is_none() && self.align == Alignment::Utc => {
+                return Err(
+                    "without an `algorithm` the window slides, so it never turns at a set \
+                    time such as midnight; for that, add algorithm = \"fixed-window\""
                         .into(),
                 );
             }

@@ -9,8 +9,6 @@ use crate::config::{OnOutage, Place};
 #[cfg(feature = "redis")]
 use crate::store::{Store, wait_for};
 
-pub(crate) const DEFAULT_MEMORY: usize = 128 << 20;
-
 /// What every [`Usage`] of one set of policies is built on.
 pub(crate) struct Backend<'a, C> {
     pub(crate) clock: &'a C,

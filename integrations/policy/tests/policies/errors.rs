@@ -51,6 +51,14 @@ fn a_bad_setting_is_named_by_line_and_cause() {
 }
 
 #[test]
+fn a_window_that_slides_by_default_cannot_turn_at_midnight() {
+    for rate in ["5/day", "1500/day"] {
+        let text = api(&format!("rate = '{rate}'\nkey = 'ip'\nalign = 'utc'"));
+        assert_mentions(error(&text), &["line 2:", "slides", r#"algorithm = "fixed-window""#]);
+    }
+}
+
+#[test]
 fn a_name_must_exist() {
     let file = api("rate = '1/s'\nkey = 'ip'");
     assert_mentions(error(&file.replace("'api'", "'apj'")), &["line 1:", "apj", "choose from api"]);

@@ -1,35 +1,8 @@
 //! What a policy's limits admit.
 
-use std::collections::VecDeque;
-use std::time::Duration;
-
 use ratecore_policy::Outcome;
 
 use crate::support::{App, PLENTY, api, call};
-
-#[test]
-fn the_default_never_admits_more_than_the_count_in_any_span() {
-    const STEPS_PER_PERIOD: u32 = 97;
-
-    for (count, seconds) in [(1, 1), (5, 60), (1_000, 60), (1_001, 1), (2_500, 7), (1_500, 86_400)]
-    {
-        let app = App::new(&api(&format!("rate = '{count}/{seconds}s'\nkey = 'ip'")));
-        let (period, request) = (Duration::from_secs(seconds), call("/"));
-        let (mut in_span, mut total) = (VecDeque::new(), 0);
-        // Starting late in a period is what gets twice the count through a fixed window.
-        for step in STEPS_PER_PERIOD - 1..5 * STEPS_PER_PERIOD {
-            let now = period * step / STEPS_PER_PERIOD;
-            app.clock.set(now);
-            in_span.retain(|&then| now - then < period);
-            while app.admits(&request) {
-                in_span.push_back(now);
-                total += 1;
-                assert!(in_span.len() <= count, "{count}/{seconds}s at {now:?}");
-            }
-        }
-        assert!(total >= 4 * count, "{count}/{seconds}s admitted only {total}");
-    }
-}
 
 #[test]
 fn each_algorithm_gives_permits_back_in_its_own_way() {

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod blocks;
+mod default_algorithm;
 mod environment;
 mod errors;
 mod keys;

@@ -35,12 +35,12 @@ fn the_table_shows_what_is_in_force_but_no_secret() {
         [[override]]\nlimit = 'api'\nkey = { 'path:token' = 'secret' }\nrate = 'unlimited'");
     let table = App::new(&format!("exempt = '/a|b'\n{file}")).table();
     let expected = r"
-| Limit    | Routes                  | Quota             | Key                 | Notes                           |
-| -------- | ----------------------- | ----------------- | ------------------- | ------------------------------- |
-| api      | /in/{token}, all others | 3/min sliding-log | path:token, else ip |                                 |
-| api.b    | the same                | 9/s sliding-log   | all                 | unless header:pass is as listed |
-| api      |                         | unlimited         | one path:token      | override                        |
-| (exempt) | /a\|b                   | unlimited         |                     |                                 |
+| Limit    | Routes                  | Quota                            | Key                 | Notes                           |
+| -------- | ----------------------- | -------------------------------- | ------------------- | ------------------------------- |
+| api      | /in/{token}, all others | 3/min strict-window, 60 segments | path:token, else ip |                                 |
+| api.b    | the same                | 9/s strict-window, 60 segments   | all                 | unless header:pass is as listed |
+| api      |                         | unlimited                        | one path:token      | override                        |
+| (exempt) | /a\|b                   | unlimited                        |                     |                                 |
 ";
     assert_eq!(table, expected.trim_start());
 }

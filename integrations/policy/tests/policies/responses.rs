@@ -20,8 +20,8 @@ fn rejection(app: &App) -> (&'static str, Value) {
 #[test]
 fn figures_are_the_binding_limits_rounded_up() {
     let app = App::new(&api("rate = '9/h'\nkey = 'ip'\nlimit.b = { rate = '1/min', key = 'ip' }"));
-    assert_eq!(headers(&app), [(Limit, 1), (Remaining, 0), (Reset, 60)]);
-    app.clock.advance(Duration::from_millis(59_999));
+    assert_eq!(headers(&app), [(Limit, 1), (Remaining, 0), (Reset, 61)]);
+    app.clock.advance(Duration::from_millis(60_999));
     assert_eq!(headers(&app), [(Limit, 1), (Remaining, 0), (Reset, 1), (RetryAfter, 1)]);
     let body = json!({ "error": "rate-limited", "retryAfterSeconds": 1 });
     assert_eq!(rejection(&app), ("application/json", body));
@@ -33,7 +33,7 @@ fn headers_can_be_kept_for_rejections_and_reset_given_in_unix_time() {
         [response]\nheaders = 'rejections'\nreset = 'unix'"));
     assert_eq!(headers(&app), []);
     app.wait(10);
-    assert_eq!(headers(&app), [(Limit, 1), (Remaining, 0), (Reset, START + 60), (RetryAfter, 50)]);
+    assert_eq!(headers(&app), [(Limit, 1), (Remaining, 0), (Reset, START + 61), (RetryAfter, 51)]);
 }
 
 #[test]

@@ -50,7 +50,7 @@ async fn plain_hyper_is_limited_across_connections() {
         }
     });
     let first = Client::new(address).call("/api/users/1").send().await;
-    assert_eq!((first.body.as_str(), first.figures()), ("hello", Some([2, 1, 60])));
+    assert_eq!((first.body.as_str(), first.figures()), ("hello", Some([2, 1, 61])));
     assert_eq!(first.headers["content-length"], "5");
     let rejection = Client::new(address).call("/api/users/2").admits(1).await;
     assert_eq!(rejection.headers["content-length"], rejection.body.len().to_string());
@@ -101,8 +101,8 @@ async fn stacked_layers_report_the_tighter_limit() {
         let layer = layer(FILE);
         let [inner, outer] = [inner, outer].map(|name| layer.for_policy(name).unwrap());
         let call = serve(Router::new().route("/", ok()).layer(inner).layer(outer)).await.call("/");
-        assert_eq!(call.send().await.figures(), Some([2, 1, 60]));
-        assert_eq!(call.admits(1).await.figures(), Some([2, 0, 60]));
+        assert_eq!(call.send().await.figures(), Some([2, 1, 61]));
+        assert_eq!(call.admits(1).await.figures(), Some([2, 0, 61]));
     }
 }
 
@@ -145,7 +145,7 @@ async fn a_custom_rejection_keeps_the_rate_limit_headers() {
         call.gets(200, 1).await;
         let reply = call.send().await;
         assert_eq!((reply.status, reply.body.as_str()), (sent, "export is spent"));
-        assert_eq!((reply.figures(), reply.retry_after()), (Some([1, 0, 60]), Some(60)));
+        assert_eq!((reply.figures(), reply.retry_after()), (Some([1, 0, 61]), Some(61)));
         assert_eq!(reply.headers["x-own"], "yes");
     }
 }

@@ -46,7 +46,7 @@ async fn a_method_is_limited_by_its_route() {
         let response = check(address, SERVED).await.unwrap();
         assert_eq!(response.metadata().get("x-ratelimit-remaining").unwrap(), remaining);
     }
-    assert_eq!(pushback(address).await, "60000");
+    assert_eq!(pushback(address).await, "61000");
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn an_error_status_counts_as_a_failure() {
         check(address, SERVED).await.unwrap();
     }
     assert_eq!(check(address, "unknown").await.unwrap_err().code(), Code::NotFound);
-    assert_eq!(pushback(address).await, "60000");
+    assert_eq!(pushback(address).await, "61000");
 }
 
 #[tokio::test]
@@ -71,5 +71,5 @@ async fn one_service_can_have_a_policy_of_its_own() {
     let server = Server::builder().add_service(layer.unwrap().layer(health_reporter().1));
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
     check(address, SERVED).await.unwrap();
-    assert_eq!(pushback(address).await, "60000");
+    assert_eq!(pushback(address).await, "61000");
 }

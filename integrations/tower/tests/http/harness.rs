@@ -36,6 +36,11 @@ pub(crate) fn config(toml: &str) -> Config {
     toml.parse().unwrap()
 }
 
+/// How long the default window holds a permit that is spent as a segment starts.
+pub(crate) const fn held_for(period: u64) -> u64 {
+    period + period / 60
+}
+
 /// A file whose one policy, with these settings, applies to every request.
 pub(crate) fn only_policy(settings: &str) -> String {
     format!("fallback = 'only'\n[policy.only]\n{settings}\n")

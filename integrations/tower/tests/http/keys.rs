@@ -98,8 +98,8 @@ async fn headers_describe_the_binding_limit() {
             "rate = '{own}/min'\nkey = 'ip'\nlimit.b = {{ rate = '{other}/min', key = 'ip' }}"
         );
         let call = Demo::start(&only_policy(&limits)).await.call("/");
-        assert_eq!(call.send().await.figures(), Some([5, 4, 60]));
-        assert_eq!(call.admits(4).await.figures(), Some([5, 0, 60]));
+        assert_eq!(call.send().await.figures(), Some([5, 4, 61]));
+        assert_eq!(call.admits(4).await.figures(), Some([5, 0, 61]));
     }
 }
 
@@ -108,7 +108,7 @@ async fn reset_can_be_in_unix_seconds() {
     let file = only_policy("rate = '5/min'\nkey = 'ip'") + "[response]\nreset = 'unix'";
     let demo = Demo::start(&file).await;
     demo.advance(7);
-    assert_eq!(demo.call("/").send().await.figures(), Some([5, 4, START + 67]));
+    assert_eq!(demo.call("/").send().await.figures(), Some([5, 4, START + 68]));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use ratecore_tower::policy::config::Override;
 use serde_json::json;
 
-use crate::harness::{DAY, Demo, HOUR, MINUTE, config, seconds_in};
+use crate::harness::{DAY, Demo, HOUR, MINUTE, config, held_for, seconds_in};
 use crate::logs;
 
 const FILE: &str = include_str!("../../examples/policies/saas.toml");
@@ -12,7 +12,7 @@ const LOGIN: &str = "POST /api/auth/login";
 const OTHER_IP: &str = "192.0.2.200";
 
 #[tokio::test]
-async fn each_route_shares_its_policys_limit_for_exactly_one_period() {
+async fn each_route_shares_its_policys_limit_for_a_period_and_a_segment() {
     let auth =
         [LOGIN, "POST /api/auth/password-reset", "POST /api/auth/mfa", "POST /api/auth/token"];
     let rows: [(&[&str], u64, u64); 11] = [
@@ -30,8 +30,8 @@ async fn each_route_shares_its_policys_limit_for_exactly_one_period() {
     ];
     for (routes, limit, period) in rows {
         let demo = Demo::start(FILE).await;
-        assert_eq!(demo.call(routes[0]).admits(limit).await.retry_after(), Some(period));
-        demo.advance(period - 1);
+        assert_eq!(demo.call(routes[0]).admits(limit).await.retry_after(), Some(held_for(period)));
+        demo.advance(held_for(period) - 1);
         for route in routes {
             assert_eq!(demo.call(route).admits(0).await.retry_after(), Some(1), "{route}");
         }
@@ -140,7 +140,7 @@ async fn a_fingerprint_is_address_user_agent_and_tls() {
     let device = demo.call("/api/marketing/chat").header("user-agent", "a").with("tls", "a");
     for _ in 0..10 {
         device.gets(200, 10).await;
-        demo.advance(MINUTE);
+        demo.advance(held_for(MINUTE));
     }
     device.admits(0).await;
     for other in [device.ip(OTHER_IP), device.header("user-agent", "b"), device.with("tls", "b")] {
@@ -183,15 +183,15 @@ async fn every_response_has_figures_and_a_rejection_says_when() {
     let demo = Demo::start(FILE).await;
     let call = demo.call("/api/admin/chat");
     let first = call.send().await;
-    assert_eq!((first.figures(), first.retry_after()), (Some([30, 29, 60]), None));
-    assert_eq!(call.with("status", "500").send().await.figures(), Some([30, 28, 60]));
+    assert_eq!((first.figures(), first.retry_after()), (Some([30, 29, 61]), None));
+    assert_eq!(call.with("status", "500").send().await.figures(), Some([30, 28, 61]));
     call.gets(200, 28).await;
     demo.advance(18);
 
     let rejection = call.admits(0).await;
-    assert_eq!((rejection.figures(), rejection.retry_after()), (Some([30, 0, 42]), Some(42)));
+    assert_eq!((rejection.figures(), rejection.retry_after()), (Some([30, 0, 43]), Some(43)));
     assert_eq!(rejection.headers["content-type"], "application/json");
-    assert_eq!(rejection.body, r#"{"error":"rate-limited","retryAfterSeconds":42}"#);
+    assert_eq!(rejection.body, r#"{"error":"rate-limited","retryAfterSeconds":43}"#);
 }
 
 #[tokio::test]

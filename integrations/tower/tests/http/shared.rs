@@ -9,7 +9,7 @@ use ratecore_tower::{Policies, RateLimitLayer};
 use tower::limit::ConcurrencyLimit;
 use tower::{Layer, Service, ServiceExt};
 
-use crate::harness::{Call, Demo, HOUR, MINUTE, config, only_policy, seconds_in};
+use crate::harness::{Call, Demo, HOUR, MINUTE, config, held_for, only_policy, seconds_in};
 use crate::{logs, tenant_api, throttle};
 
 const THREE_A_MINUTE: &str = "rate = '3/min'\nkey = 'user'";
@@ -118,14 +118,14 @@ async fn an_override_reaches_every_instance_and_gives_way_to_the_files() {
     one.policies.set_override(&Override { until: None, ..raise }).unwrap();
     alice(&one).gets(200, 1).await;
     assert!(other.policies.remove_override("only", &ALICE).unwrap());
-    assert_eq!(alice(&one).admits(0).await.figures(), Some([5, 0, 60]));
+    assert_eq!(alice(&one).admits(0).await.figures(), Some([5, 0, 61]));
 }
 
 #[tokio::test]
 async fn strikes_on_any_instance_block_an_address_on_all() {
     let Some(server) = Server::start() else { return };
     let [one, other] = pair(&(only_policy(THREE_A_MINUTE) + BLOCKS), &server).await;
-    assert_eq!(alice(&one).admits(3).await.retry_after(), Some(MINUTE));
+    assert_eq!(alice(&one).admits(3).await.retry_after(), Some(held_for(MINUTE)));
     assert_eq!(alice(&other).admits(0).await.retry_after(), Some(HOUR));
     let bob = one.call("/").with("user", "bob");
     assert_eq!(bob.admits(0).await.retry_after(), Some(HOUR));
@@ -148,6 +148,31 @@ async fn a_reload_keeps_shared_usage_and_cannot_move_the_store() {
     assert!(error.contains("the store cannot change without a restart"), "{error}");
 }
 
+/// Earlier releases kept a log for a limit that named no algorithm.
+#[tokio::test]
+async fn usage_stored_as_a_log_carries_over_to_the_default_with_its_age() {
+    let Some(server) = Server::start() else { return };
+    let start = async |settings: &str| {
+        Demo::start_with(&shared(&only_policy(settings), &server.url(), ""), &[]).await
+    };
+    let old = start("rate = '5/min'\nkey = 'user'\nalgorithm = 'sliding-log'").await;
+    alice(&old).gets(200, 2).await;
+    old.advance(20);
+    alice(&old).gets(200, 1).await;
+
+    let new = start("rate = '5/min'\nkey = 'user'").await;
+    new.advance(30);
+    assert_eq!(alice(&new).admits(2).await.retry_after(), Some(held_for(MINUTE) - 30));
+    // An instance that is not upgraded yet still sees what the others spent.
+    old.advance(10);
+    alice(&old).admits(0).await;
+
+    new.advance(held_for(MINUTE) - 30);
+    assert_eq!(alice(&new).admits(2).await.retry_after(), Some(20));
+    new.advance(20);
+    assert_eq!(alice(&new).admits(1).await.retry_after(), Some(10));
+}
+
 #[tokio::test]
 async fn without_redis_an_instance_starts_and_does_as_configured() {
     let file = only_policy(THREE_A_MINUTE) + BLOCKS;
@@ -155,7 +180,7 @@ async fn without_redis_an_instance_starts_and_does_as_configured() {
         async |settings| Demo::start_with(&shared(&file, &unused_url(), settings), &[]).await;
 
     let limiting = start("").await;
-    assert_eq!(alice(&limiting).admits(3).await.retry_after(), Some(MINUTE));
+    assert_eq!(alice(&limiting).admits(3).await.retry_after(), Some(held_for(MINUTE)));
     assert_eq!(alice(&limiting).admits(0).await.retry_after(), Some(HOUR));
     assert!(logs::take().contains("deciding without Redis"));
     let error = limiting.policies.reset("only", &ALICE).unwrap_err().to_string();
