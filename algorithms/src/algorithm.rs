@@ -4,9 +4,14 @@ use core::fmt::Debug;
 
 use crate::bucket::Bucket;
 use crate::decision::Reading;
+use crate::grid::Grid;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
-use crate::{AnyAlgorithm, Decision, History, Storage, Ticket};
+use crate::words::{self, EngineWords, Kind};
+use crate::{
+    AnyAlgorithm, Counters, Decision, History, InFlight, Lots, QuotaWords, Refund, Room, Storage,
+    Ticket, Turn,
+};
 
 /// Nanoseconds on a limiter's timeline.
 pub type Nanos = u64;
@@ -26,6 +31,8 @@ pub struct Step {
     pub decision: Decision,
     /// Whether this is a denial that might not stand [`NARROW`](Self::NARROW) later.
     pub is_narrow: bool,
+    /// What must be written to the key's counters together with the word, if anything.
+    pub turn: Option<Turn>,
 }
 
 impl Step {
@@ -35,7 +42,7 @@ impl Step {
 
     #[inline(always)]
     pub(crate) fn new(word: u64, decision: Decision) -> Self {
-        Self { word, decision, is_narrow: false }
+        Self { word, decision, is_narrow: false, turn: None }
     }
 
     /// A window's answer to a request that it does not charge.
@@ -53,17 +60,28 @@ impl Step {
             Self::new(word, Decision::never(reading))
         } else {
             let retry_at = retry_at();
-            Self {
-                word,
-                decision: Decision::later(reading, retry_at),
-                is_narrow: retry_at <= mark_soon,
-            }
+            let denial = Self::new(word, Decision::later(reading, retry_at));
+            Self { is_narrow: retry_at <= mark_soon, ..denial }
         }
     }
 }
 
+/// What a key's state needs besides its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Nothing.
+    Word,
+    /// This many words of [`Counters`], or else [`Lots`].
+    Counters(usize),
+    /// [`Lots`] of up to 65,535 permits in all, whose expiries are less than `span` apart.
+    Log {
+        /// The marks for which a permit counts.
+        span: u64,
+    },
+}
+
 /// The arithmetic behind an algorithm. For a concrete type, a match on it compiles to nothing.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Engine<'a> {
     /// A bucket that gains one unit at each mark.
     Smooth(&'a Bucket),
@@ -71,6 +89,7 @@ pub enum Engine<'a> {
     Bucket(&'a Bucket),
     Packed(&'a Packed),
     Ledger(&'a Ledger),
+    InFlight(&'a InFlight),
 }
 
 impl<'a> Engine<'a> {
@@ -78,10 +97,43 @@ impl<'a> Engine<'a> {
     pub(crate) fn of(bucket: &'a Bucket) -> Self {
         if bucket.is_smooth() { Self::Smooth(bucket) } else { Self::Bucket(bucket) }
     }
+
+    #[inline(always)]
+    pub(crate) fn grid(self) -> &'a Grid {
+        match self {
+            Self::Smooth(Bucket { grid, .. })
+            | Self::Bucket(Bucket { grid, .. })
+            | Self::Packed(Packed { grid, .. })
+            | Self::Ledger(Ledger { grid, .. })
+            | Self::InFlight(InFlight { grid, .. }) => grid,
+        }
+    }
+
+    /// The bucket, unless it stands for a fixed window.
+    #[inline(always)]
+    pub(crate) fn refilling_bucket(self) -> Option<&'a Bucket> {
+        match self {
+            Self::Smooth(bucket) | Self::Bucket(bucket) if !bucket.is_window => Some(bucket),
+            _ => None,
+        }
+    }
+
+    /// The most permits that can return at one instant, and the marks until as many can again.
+    fn refill(self) -> (u64, u64) {
+        match self {
+            Self::Smooth(bucket) => (1, bucket.per_permit),
+            Self::Bucket(bucket) => (bucket.per_mark, 1),
+            Self::Packed(packed) => (packed.limit, packed.span),
+            Self::Ledger(ledger) => (ledger.limit, ledger.span),
+            Self::InFlight(in_flight) => (in_flight.limit, 0),
+        }
+    }
 }
 
 pub trait Sealed {
     fn engine(&self) -> Engine<'_>;
+
+    fn restore(kind: Kind, words: EngineWords) -> Self;
 }
 
 /// A quota and the arithmetic that enforces it.
@@ -89,13 +141,17 @@ pub trait Sealed {
 /// The methods are for authors of stores; a limiter calls them for you. A key's state is a word,
 /// which starts as [`FRESH`], and for some algorithms a [`History`]. To decide a request, call
 /// [`consult`](Self::consult), and then [`charge`](Self::charge) if it is allowed.
-/// [`step`](Self::step) does both at once where the word is enough.
+/// [`step`](Self::step) does both at once where the word is enough. An [`Account`](crate::Account)
+/// adds the rules for refunds, overrides and changes of quota.
 pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 'static {
     /// Room for any history of this type that is small enough to need no allocator.
-    type Inline: Storage + Default + Send;
+    type Inline: Room + Clone + Send;
 
     /// Whether [`Inline`](Self::Inline) is enough for every quota of this type.
     const FITS_INLINE: bool = true;
+
+    /// Whether the word is the whole state for every quota of this type.
+    const IS_ONE_WORD: bool = Self::FITS_INLINE && size_of::<Self::Inline>() == 0;
 
     /// The most that one key can spend at once.
     #[inline]
@@ -104,6 +160,22 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.limit,
             Engine::Packed(packed) => packed.limit,
             Engine::Ledger(ledger) => ledger.limit,
+            Engine::InFlight(in_flight) => in_flight.limit,
+        }
+    }
+
+    /// A 64-bit hash of the quota, which stands for it where comparing the whole would be slow.
+    #[inline(always)]
+    fn id(&self) -> u64 {
+        self.engine().grid().id
+    }
+
+    /// What a key's state needs besides its word.
+    #[inline(always)]
+    fn shape(&self) -> Shape {
+        match self.engine() {
+            Engine::Ledger(ledger) => ledger.shape(),
+            _ => Shape::Word,
         }
     }
 
@@ -116,34 +188,54 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
         }
     }
 
-    /// Whether [`step`](Self::step) ever answers.
+    /// Whether every admission changes the word, so that swapping it makes a step safe among
+    /// threads. Otherwise a store must keep other callers out while it reads the state.
     #[inline(always)]
     fn can_step(&self) -> bool {
         match self.engine() {
-            Engine::Ledger(ledger) => ledger.has_summary(),
+            Engine::Ledger(ledger) => ledger.ring.is_total_in_word(),
             _ => true,
         }
     }
 
-    /// Decides a request for `cost` permits from the word alone, if that is enough.
+    /// Decides a request for `cost` permits from the word alone, if that is the whole state.
     #[inline(always)]
     fn step(&self, word: u64, now: Nanos, cost: u64) -> Option<Step> {
         match self.engine() {
             Engine::Smooth(bucket) => Some(bucket.step::<true>(word, now, cost)),
             Engine::Bucket(bucket) => Some(bucket.step::<false>(word, now, cost)),
             Engine::Packed(packed) => Some(packed.step(word, now, cost)),
-            Engine::Ledger(ledger) => ledger.step(word, now, cost),
+            Engine::InFlight(in_flight) => Some(in_flight.decide(word, now, cost)),
+            Engine::Ledger(_) => None,
+        }
+    }
+
+    /// [`step`](Self::step) for a state that may have [`Counters`]. Returns `None` only for a log.
+    #[inline(always)]
+    fn step_with(
+        &self,
+        word: u64,
+        counters: &impl Counters,
+        now: Nanos,
+        cost: u64,
+    ) -> Option<Step> {
+        match self.engine() {
+            Engine::Ledger(ledger) => {
+                ledger.ring.exists().then(|| ledger.step(word, counters, now, cost))
+            }
+            _ => self.step(word, now, cost),
         }
     }
 
     /// Decides a request, and changes nothing: the step's word is the old one.
     #[inline(always)]
-    fn consult(&self, word: u64, history: &History<impl Storage>, now: Nanos, cost: u64) -> Step {
+    fn consult(&self, word: u64, lots: &impl Lots, now: Nanos, cost: u64) -> Step {
         let step = match self.engine() {
             Engine::Smooth(bucket) => bucket.step::<true>(word, now, cost),
             Engine::Bucket(bucket) => bucket.step::<false>(word, now, cost),
             Engine::Packed(packed) => packed.step(word, now, cost),
-            Engine::Ledger(ledger) => ledger.consult(word, history, now, cost),
+            Engine::InFlight(in_flight) => in_flight.decide(word, now, cost),
+            Engine::Ledger(ledger) => ledger.consult(word, lots, now, cost),
         };
         Step { word, ..step }
     }
@@ -159,41 +251,27 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
 
     /// Spends a cost above zero that [`consult`](Self::consult) has allowed. Returns the new word.
     #[inline(always)]
-    fn charge(&self, word: u64, history: &mut History<impl Storage>, now: Nanos, cost: u64) -> u64 {
+    fn charge(&self, word: u64, lots: &mut impl Lots, now: Nanos, cost: u64) -> u64 {
         match self.engine() {
-            Engine::Ledger(ledger) => ledger.charge(word, history, now, cost),
+            Engine::Ledger(ledger) => ledger.charge(word, lots, now, cost),
             _ => self.step(word, now, cost).map_or(word, |step| step.word),
         }
     }
 
-    /// Gives back the part of an admission that time has not. Returns the new word, and the units
-    /// taken out of the old one.
+    /// Gives back an admission, except what has already refilled. Returns the new word, and the
+    /// units taken out of the old one.
     ///
     /// `taken_out` is at least the sum of those units over the key's refunds since the admission.
     /// The quota must not have changed meanwhile, nor the key been reset.
     fn refund(
         &self,
         word: u64,
-        history: &mut History<impl Storage>,
+        lots: &mut impl Lots,
         ticket: &Ticket,
         taken_out: u64,
         now: Nanos,
     ) -> (u64, u64) {
-        match self.engine() {
-            Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
-                let units = bucket.refundable(word, ticket, taken_out, now);
-                (word - units, units)
-            }
-            Engine::Packed(packed) => packed.refund(word, ticket, now),
-            Engine::Ledger(ledger) => ledger.refund(word, history, ticket, now),
-        }
-    }
-
-    /// Whether a charge at a future time holds a waiter's place: it leaves the key owing more than
-    /// its limit, and so denies everything until then.
-    #[inline]
-    fn can_reserve(&self) -> bool {
-        matches!(self.engine(), Engine::Smooth(_) | Engine::Bucket(_))
+        Refund { ticket: *ticket, permits: ticket.cost, taken_out }.apply(self, word, lots, now)
     }
 
     /// The largest word that decides as [`FRESH`] does from `now` on, and so can be forgotten.
@@ -203,6 +281,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.idle_ceiling(now),
             Engine::Packed(packed) => packed.idle_ceiling(now),
             Engine::Ledger(ledger) => ledger.idle_ceiling(now),
+            Engine::InFlight(in_flight) => in_flight.second(now),
         }
     }
 
@@ -212,6 +291,44 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.idle_at(word),
             Engine::Packed(packed) => packed.idle_at(word),
             Engine::Ledger(ledger) => ledger.idle_at(word),
+            Engine::InFlight(in_flight) => in_flight.unused_since(word),
         }
+    }
+
+    /// Whether permits come back with time, as all do but those [in flight](InFlight).
+    #[inline]
+    fn refills(&self) -> bool {
+        !matches!(self.engine(), Engine::InFlight(_))
+    }
+
+    /// When a key that spends its whole limit at `now` has all of it again.
+    fn refilled_at(&self, now: Nanos) -> Nanos {
+        let mut history = History::new([]);
+        self.idle_at(self.charge(FRESH, &mut history, now, self.limit()))
+    }
+
+    /// The earliest time by which a key can have been admitted `total` permits, which may be more
+    /// than its limit, as a queue's are. `ready_at` says when it can spend a cost within the limit.
+    fn earliest_for(&self, total: u64, ready_at: impl FnOnce(u64) -> Nanos) -> Nanos {
+        let (permits, marks) = self.engine().refill();
+        let refills = total.saturating_sub(self.limit()).div_ceil(permits.max(1));
+        let ready_at = ready_at(total.saturating_sub(refills.saturating_mul(permits)));
+        let grid = self.engine().grid();
+        let last = grid.locate(ready_at).mark.saturating_add(refills.saturating_mul(marks));
+        if refills == 0 { ready_at } else { grid.reaches(last).max(ready_at) }
+    }
+
+    /// The quota as plain words, for a store that shares it between threads through atomics. The
+    /// first word is its [`id`](Self::id). Unlike its parameters, these may differ between releases.
+    fn to_words(&self) -> QuotaWords {
+        words::join(self.engine())
+    }
+
+    /// Takes any words, but only those from [`to_words`](Self::to_words) of this type, or of an
+    /// [`AnyAlgorithm`] that was made from it, give a usable quota.
+    #[inline(always)]
+    fn from_words(words: QuotaWords) -> Self {
+        let (kind, words) = words::split(words);
+        Self::restore(kind, words)
     }
 }

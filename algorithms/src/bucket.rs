@@ -3,12 +3,11 @@
 //! Units accrue as the grid's marks pass. The word is the total that must have accrued for the
 //! bucket to be full again, so what a key owes is the word less what has accrued by now.
 
-use crate::carry::Usage;
 use crate::decision::{Meter, Reading};
 use crate::error::Cause;
 use crate::grid::{Grid, Position, Spacing};
 use crate::words::EngineWords;
-use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Step, Ticket};
+use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Refund, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bucket {
@@ -17,7 +16,9 @@ pub struct Bucket {
     pub(crate) per_permit: u64,
     pub(crate) per_mark: u64,
     /// `limit` in units.
-    capacity: u64,
+    pub(crate) capacity: u64,
+    /// A fixed window starts afresh, where a bucket would go on repaying a debt.
+    pub(crate) is_window: bool,
 }
 
 impl Bucket {
@@ -30,34 +31,40 @@ impl Bucket {
         let count = rate.count().max(1);
         let ticks = period.div_ceil(count);
         let marks = ticks.checked_mul(count).ok_or(Cause::Unrepresentable(rate))?;
-        Self::new(rate, burst, Spacing { marks, period }, ticks, 1)
+        Self::new(rate, burst, Spacing { marks, period }, (ticks, 1), false)
     }
 
     /// A bucket that gains the rate's count at the start of each period.
     pub(crate) fn stepped(rate: Rate, burst: u64) -> Result<Self, ConfigError> {
         let spacing = Spacing { marks: 1, period: rate.period_nanos() };
-        Self::new(rate, burst, spacing, 1, rate.count().min(burst).max(1))
+        Self::new(rate, burst, spacing, (1, rate.count().min(burst).max(1)), false)
+    }
+
+    pub(crate) fn fixed_window(rate: Rate) -> Result<Self, ConfigError> {
+        let spacing = Spacing { marks: 1, period: rate.period_nanos() };
+        Self::new(rate, rate.count(), spacing, (1, rate.count().max(1)), true)
     }
 
     pub(crate) fn new(
         rate: Rate,
         burst: u64,
         spacing: Spacing,
-        per_permit: u64,
-        per_mark: u64,
+        (per_permit, per_mark): (u64, u64),
+        is_window: bool,
     ) -> Result<Self, ConfigError> {
         let limit = match (rate.count(), burst) {
             (0, _) => 0,
             (_, 0) => return Err(Cause::ZeroBurst(rate).into()),
             _ => burst,
         };
-        let grid_below = |ceiling: u64| Grid::new(spacing, ceiling / per_mark);
+        let quota = [u64::from(is_window), limit, per_permit, per_mark];
+        let grid_below = |ceiling: u64| Grid::new(spacing, ceiling / per_mark, quota);
         let smallest = MAX_WORD.checked_sub(per_mark.max(per_permit));
         smallest.and_then(grid_below).ok_or(Cause::Unrepresentable(rate))?;
         let too_large = Cause::BurstTooLarge(rate, burst);
         let capacity = limit.checked_mul(per_permit).ok_or(too_large)?;
         let grid = MAX_WORD.checked_sub(capacity).and_then(grid_below).ok_or(too_large)?;
-        Ok(Self { grid, limit, per_permit, per_mark, capacity })
+        Ok(Self { grid, limit, per_permit, per_mark, capacity, is_window })
     }
 
     #[inline(always)]
@@ -93,7 +100,7 @@ impl Bucket {
         } else {
             let retry_at = word - allowance;
             let decision = Decision::later(reading(word), retry_at);
-            Step { word, decision, is_narrow: retry_at <= mark_soon * per_mark }
+            Step { is_narrow: retry_at <= mark_soon * per_mark, ..Step::new(word, decision) }
         }
     }
 
@@ -106,39 +113,38 @@ impl Bucket {
         self.grid.reaches(word.div_ceil(self.per_mark))
     }
 
-    /// The units of `ticket` that have surely not accrued again.
+    /// Takes out the last `permits` of `ticket`, as far as they have surely not accrued again.
     ///
     /// Spending is a queue that accrual serves in order. The ticket's units ended at its word, less
     /// whatever has been taken out ahead of them since. And however the queue has changed, no more
     /// of them have been served than has accrued since they joined it.
-    pub(crate) fn refundable(&self, word: u64, ticket: &Ticket, taken_out: u64, now: Nanos) -> u64 {
+    #[inline]
+    pub(crate) fn refund(&self, word: u64, refund: &Refund, now: Nanos) -> (u64, u64) {
+        let Refund { ticket, permits, taken_out } = *refund;
         let accrued = self.idle_ceiling(now);
-        let owed = word.saturating_sub(accrued);
-        if owed > self.capacity {
-            // Waiters have been given their times, and a gap would let another share one.
-            return 0;
-        }
-        let units = ticket.cost.saturating_mul(self.per_permit);
         let by_place = ticket.full_at.saturating_sub(taken_out).saturating_sub(accrued);
-        let by_time =
-            units.saturating_sub((accrued + self.capacity).saturating_sub(ticket.empty_at));
-        by_place.max(by_time).min(units).min(owed)
+        let served = (accrued + self.capacity).saturating_sub(ticket.empty_at);
+        let by_time = ticket.cost.saturating_mul(self.per_permit).saturating_sub(served);
+        let most = permits.saturating_mul(self.per_permit).min(word.saturating_sub(accrued));
+        let units = by_place.max(by_time).min(most);
+        (word - units, units)
     }
 
-    pub(crate) fn usage(&self, word: u64, now: Nanos) -> Usage {
-        let owed = word.saturating_sub(self.idle_ceiling(now));
-        let spent = owed.min(self.capacity);
-        Usage { spent, reserved: owed - spent, per_permit: self.per_permit }
+    /// The units that a key owes at `now`. A debt makes them more than the capacity.
+    pub(crate) fn owed(&self, word: u64, now: Nanos) -> u64 {
+        word.saturating_sub(self.idle_ceiling(now))
     }
 
-    /// The word of a key that owes `usage` at `now`. Parts of a permit carry over too, or frequent
-    /// changes would stop the refill.
-    pub(crate) fn owing(&self, usage: Usage, now: Nanos) -> u64 {
-        let convert = |units: u64| {
-            (u128::from(units) * u128::from(self.per_permit)).div_ceil(usage.per_permit.into())
-        };
-        let owed = convert(usage.spent).min(self.capacity.into()) + convert(usage.reserved);
-        (u128::from(self.idle_ceiling(now)) + owed).min(MAX_WORD.into()) as u64
+    /// The word of a key that owes `units` at `now`.
+    pub(crate) fn owing(&self, units: u64, now: Nanos) -> u64 {
+        self.idle_ceiling(now).saturating_add(units).min(MAX_WORD)
+    }
+
+    /// The word of a key that owes what `word` does under `from`, up to the capacity. Parts of a
+    /// permit carry over too, or frequent changes would stop the refill.
+    pub(crate) fn carried(&self, from: &Self, word: u64, now: Nanos) -> u64 {
+        let units = u128::from(from.owed(word, now)) * u128::from(self.per_permit);
+        self.owing(units.div_ceil(from.per_permit.into()).min(self.capacity.into()) as u64, now)
     }
 
     pub(crate) fn to_words(self) -> EngineWords {
@@ -146,7 +152,8 @@ impl Bucket {
     }
 
     #[inline(always)]
-    pub(crate) fn from_words((grid, [limit, per_permit, per_mark, capacity]): EngineWords) -> Self {
-        Self { grid: Grid::from_words(grid), limit, per_permit, per_mark, capacity }
+    pub(crate) fn from_words(words: EngineWords, is_window: bool) -> Self {
+        let (grid, [limit, per_permit, per_mark, capacity]) = words;
+        Self { grid: Grid::from_words(grid), limit, per_permit, per_mark, capacity, is_window }
     }
 }

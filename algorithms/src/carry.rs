@@ -1,18 +1,7 @@
 //! Carries a key's usage from one quota to another.
 
-use core::iter;
-
 use crate::algorithm::Engine;
-use crate::{Algorithm, FRESH, History, Nanos, Storage};
-
-/// What a key owes, in units of which `per_permit` make a permit.
-#[derive(Clone, Copy)]
-pub(crate) struct Usage {
-    pub(crate) spent: u64,
-    /// What waiters have been promised beyond the limit.
-    pub(crate) reserved: u64,
-    pub(crate) per_permit: u64,
-}
+use crate::{Algorithm, FRESH, History, InFlight, Nanos, Storage};
 
 /// Permits that were spent at an instant or before it.
 #[derive(Clone, Copy)]
@@ -35,14 +24,7 @@ pub struct Standing<'a, A, S> {
 impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
     /// The most lots that [`carry`](Self::carry) adds to a history under `to`.
     pub fn lots_needed(&self, to: &impl Algorithm, now: Nanos) -> usize {
-        let lots = match self.algorithm.engine() {
-            Engine::Smooth(_) | Engine::Bucket(_) => 1,
-            Engine::Packed(packed) => {
-                packed.spending(self.word, now).filter(|lot| lot.permits != 0).count()
-            }
-            Engine::Ledger(ledger) => ledger.spending(self.word, self.history, now).count(),
-        };
-        lots.min(to.max_lots())
+        self.spending(now).count().min(to.max_lots())
     }
 
     /// The word under `to` of a key that has used as much at `now`, or all of `to`'s limit if that
@@ -59,34 +41,57 @@ impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
             (
                 Engine::Smooth(from) | Engine::Bucket(from),
                 Engine::Smooth(to) | Engine::Bucket(to),
-            ) => to.owing(from.usage(self.word, now), now),
-            (Engine::Smooth(from) | Engine::Bucket(from), _) => {
-                let Usage { spent, reserved, per_permit } = from.usage(self.word, now);
-                let permits = (spent + reserved).div_ceil(per_permit);
-                replay(iter::once(Spending { by: now, permits }), to, history, now)
-            }
-            (Engine::Packed(from), _) => replay(from.spending(self.word, now), to, history, now),
-            (Engine::Ledger(from), _) => {
-                replay(from.spending(self.word, self.history, now), to, history, now)
-            }
+            ) => to.carried(from, self.word, now),
+            // Permits in flight are given back one by one, so none may be cut off at the limit.
+            (Engine::InFlight(_), Engine::InFlight(_)) => self.word,
+            _ if keeps_ages(to) => replay(self.spending(now), to, history),
+            _ => to.charge(FRESH, history, now, self.in_use(now).min(to.limit())),
         }
+    }
+
+    /// The permits that have not come back at `now`, with a part of one counted whole.
+    pub fn in_use(&self, now: Nanos) -> u64 {
+        self.spending(now).map(|lot| lot.permits).sum()
+    }
+
+    /// What still counts at `now`, oldest first.
+    pub(crate) fn spending(&self, now: Nanos) -> impl Iterator<Item = Spending> + Clone {
+        let just_spent = |permits| Some(Spending { by: now, permits });
+        let (undated, packed, ledger) = match self.algorithm.engine() {
+            Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
+                (just_spent(bucket.owed(self.word, now).div_ceil(bucket.per_permit)), None, None)
+            }
+            Engine::InFlight(_) => (just_spent(InFlight::held(self.word)), None, None),
+            Engine::Packed(packed) => (None, Some(packed.spending(self.word, now)), None),
+            Engine::Ledger(ledger) => {
+                (None, None, Some(ledger.spending(self.word, self.history, now)))
+            }
+        };
+        (undated
+            .into_iter()
+            .chain(packed.into_iter().flatten())
+            .chain(ledger.into_iter().flatten()))
+        .filter(|lot| lot.permits != 0)
+        .map(move |lot| Spending { by: lot.by.min(now), ..lot })
     }
 }
 
-/// Charges the newest of `spending` that fits the limit.
-fn replay(
+/// Whether the algorithm knows when each permit was spent.
+pub(crate) fn keeps_ages(algorithm: &impl Algorithm) -> bool {
+    matches!(algorithm.engine(), Engine::Packed(_) | Engine::Ledger(_))
+}
+
+/// Charges the newest of `spending` that fits the limit to a fresh key.
+pub(crate) fn replay(
     spending: impl Iterator<Item = Spending> + Clone,
     to: &impl Algorithm,
     history: &mut History<impl Storage>,
-    now: Nanos,
 ) -> u64 {
-    let keeps_age = matches!(to.engine(), Engine::Packed(_) | Engine::Ledger(_));
-    let total: u64 = spending.clone().map(|lot| lot.permits).sum();
-    let mut excess = total.saturating_sub(to.limit());
+    let total: u128 = spending.clone().map(|lot| u128::from(lot.permits)).sum();
+    let mut excess = total.saturating_sub(to.limit().into());
     spending.fold(FRESH, |word, Spending { by, permits }| {
-        let kept = permits.saturating_sub(excess);
-        excess -= permits - kept;
-        let at = if keeps_age { by.min(now) } else { now };
-        if kept == 0 { word } else { to.charge(word, history, at, kept) }
+        let kept = u128::from(permits).saturating_sub(excess) as u64;
+        excess -= u128::from(permits - kept);
+        if kept == 0 { word } else { to.charge(word, history, by, kept) }
     })
 }

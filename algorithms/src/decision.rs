@@ -17,6 +17,11 @@ pub enum Denial {
     Later,
     /// The cost is above the limit, or the key is blocked for good, so no wait helps.
     Never,
+    /// Too many permits are in flight. Nothing says when one will be given back, so
+    /// [`Decision::retry_after`] only suggests a second.
+    Busy,
+    /// The caller could have waited, but the key's queue is at its limit.
+    QueueFull,
 }
 
 /// How an algorithm's units turn into permits and time.
@@ -31,7 +36,7 @@ pub(crate) struct Meter {
 impl Meter {
     /// For a window, which counts whole permits and whole marks.
     #[inline(always)]
-    pub(crate) fn whole(limit: u64, spacing: Spacing) -> Self {
+    pub(crate) const fn whole(limit: u64, spacing: Spacing) -> Self {
         Self { limit, per_permit: 1, per_mark: 1, spacing }
     }
 }
@@ -47,7 +52,7 @@ pub(crate) struct Reading {
 }
 
 /// What [`Algorithm::refund`](crate::Algorithm::refund) needs to know of an admission.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket {
     pub(crate) cost: u64,
     pub(crate) full_at: u64,
@@ -87,6 +92,9 @@ const LATER: u64 = 1;
 const NEVER: u64 = 2;
 const OVERFLOW: u64 = 4;
 const FALLBACK: u64 = 8;
+/// This and the next are reasons for [`LATER`], and are set beside it.
+const BUSY: u64 = 16;
+const QUEUE_FULL: u64 = 32;
 
 impl Decision {
     /// Whether the request may go ahead. If so, a check has charged its cost.
@@ -98,11 +106,13 @@ impl Decision {
     /// Why the request was denied, if it was.
     #[inline]
     pub fn denial(&self) -> Option<Denial> {
-        self.has(LATER | NEVER).then_some(if self.has(LATER) {
-            Denial::Later
-        } else {
-            Denial::Never
-        })
+        let reasons = [
+            (QUEUE_FULL, Denial::QueueFull),
+            (BUSY, Denial::Busy),
+            (LATER, Denial::Later),
+            (NEVER, Denial::Never),
+        ];
+        reasons.into_iter().find_map(|(flag, denial)| self.has(flag).then_some(denial))
     }
 
     /// The most that the key can spend at once: a bucket's burst or a window's limit.
@@ -172,17 +182,21 @@ impl Decision {
 /// For stores and frontends that answer without asking an algorithm.
 impl Decision {
     /// An admission with these figures.
+    #[inline]
     pub fn new(limit: u64, remaining: u64, reset_after: Duration) -> Self {
         let meter = Meter::whole(limit, Spacing::NANOSECOND);
         Self::allowed(Reading { meter, place: 0, left: remaining, full_at: nanos(reset_after) })
     }
 
     /// The admission of a key that nothing limits. Its limit is `u64::MAX`.
-    pub fn unlimited() -> Self {
-        Self::new(u64::MAX, u64::MAX, Duration::ZERO)
+    #[inline]
+    pub const fn unlimited() -> Self {
+        let meter = Meter::whole(u64::MAX, Spacing::NANOSECOND);
+        Self::allowed(Reading { meter, place: 0, left: u64::MAX, full_at: 0 })
     }
 
     /// The same figures as a denial: for `retry_after`, or for good if that is `None`.
+    #[inline]
     pub fn denied(self, retry_after: Option<Duration>) -> Self {
         let reading = Self::new(self.limit(), self.remaining(), self.reset_after()).reading;
         match retry_after {
@@ -190,6 +204,37 @@ impl Decision {
             None => Self::never(reading),
         }
         .with(self.flags & (OVERFLOW | FALLBACK), true)
+    }
+
+    /// The same figures as a denial for this reason. `retry_after` applies unless that is `Never`.
+    pub fn denied_as(self, denial: Denial, retry_after: Duration) -> Self {
+        self.denied(Some(retry_after).filter(|_| denial != Denial::Never))
+            .with(BUSY, denial == Denial::Busy)
+            .with(QUEUE_FULL, denial == Denial::QueueFull)
+    }
+
+    /// How long until the request passes: zero if it has, and `None` if it never can.
+    #[inline]
+    pub fn wait(&self) -> Option<Duration> {
+        if self.is_allowed() { Some(Duration::ZERO) } else { self.retry_after() }
+    }
+
+    /// Whether this binds a request more tightly than `other`, of another limit. A denial binds
+    /// more than an admission, then the longer wait does, and then the fewer permits left.
+    #[inline]
+    pub fn is_tighter_than(&self, other: &Self) -> bool {
+        let wait = |denial: &Self| denial.retry_after().unwrap_or(Duration::MAX);
+        let scaled = |a: &Self, b: &Self| {
+            u128::from(a.reading.left) * u128::from(b.reading.meter.per_permit)
+        };
+        match (self.is_allowed(), other.is_allowed()) {
+            // Comparing the exact shares first spares most calls their divisions.
+            (true, true) => {
+                scaled(self, other) < scaled(other, self) && self.remaining() < other.remaining()
+            }
+            (false, false) => wait(self) > wait(other),
+            (is_allowed, _) => !is_allowed,
+        }
     }
 
     /// Sets what [`is_overflow`](Self::is_overflow) reports.
@@ -205,7 +250,7 @@ impl Decision {
     }
 
     #[inline(always)]
-    pub(crate) fn allowed(reading: Reading) -> Self {
+    pub(crate) const fn allowed(reading: Reading) -> Self {
         Self { reading, retry_at: 0, flags: 0 }
     }
 
@@ -220,7 +265,8 @@ impl Decision {
     }
 }
 
-fn nanos(duration: Duration) -> Nanos {
+#[inline]
+pub(crate) fn nanos(duration: Duration) -> Nanos {
     Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
 }
 

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::{Rate, SlidingLog, SlidingWindow};
+use crate::{InFlight, Rate, SlidingLog, SlidingWindow};
 
 /// A rate or quota that cannot be used. The message names the value and the cause.
 ///
@@ -26,6 +26,7 @@ pub(crate) enum Cause {
     Segments(u32),
     SegmentsTooShort(Rate, u32),
     LogTooLong(Rate),
+    TooManyInFlight(u64),
 }
 
 /// What is wrong with the text of a rate.
@@ -108,6 +109,11 @@ impl fmt::Display for ConfigError {
                 "a sliding log counts up to {} permits, and {rate} is more; \
                  a strict sliding window keeps the same bound at any limit",
                 SlidingLog::MAX_LIMIT
+            ),
+            Cause::TooManyInFlight(limit) => write!(
+                f,
+                "a limit of {limit} in flight is too large; the most is {}",
+                InFlight::MAX_LIMIT
             ),
             Cause::ZeroBurst(rate) => write!(
                 f,

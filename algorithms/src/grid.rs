@@ -62,11 +62,14 @@ pub(crate) struct Grid {
     identity_until: Nanos,
     /// The horizon if marks are further apart than nanoseconds, and zero otherwise.
     coarse_until: Nanos,
+    /// A hash of the whole quota that the grid belongs to.
+    pub(crate) id: u64,
 }
 
 impl Grid {
     /// Returns `None` if the grid would pass `max_mark` within [`MIN_UPTIME`] at some offset.
-    pub(crate) fn new(spacing: Spacing, max_mark: u64) -> Option<Self> {
+    /// `quota` is whatever else sets its quota apart from others.
+    pub(crate) fn new(spacing: Spacing, max_mark: u64, quota: [u64; 4]) -> Option<Self> {
         let period = u128::from(spacing.period);
         let shifted = u128::from(spacing.marks % spacing.period) << 64;
         let high = shifted / period;
@@ -82,6 +85,8 @@ impl Grid {
             horizon,
             identity_until: if spacing.marks == spacing.period { horizon } else { 0 },
             coarse_until: if spacing.marks < spacing.period { horizon } else { 0 },
+            id: (quota.into_iter().chain([spacing.marks, spacing.period]))
+                .fold(0, |id, word| scramble(id ^ word)),
         })
     }
 
@@ -90,7 +95,8 @@ impl Grid {
         let offset = (offset.as_nanos() % u128::from(self.spacing.cycle())) as Nanos;
         let horizon = self.horizon + self.offset - offset;
         let coarse_until = if self.coarse_until == 0 { 0 } else { horizon };
-        Self { offset, horizon, coarse_until, ..self }
+        let id = self.id ^ scramble(self.offset) ^ scramble(offset);
+        Self { offset, horizon, coarse_until, id, ..self }
     }
 
     /// Where `now` falls.
@@ -132,42 +138,23 @@ impl Grid {
     }
 
     pub(crate) fn to_words(self) -> GridWords {
-        let Self {
-            spacing,
-            whole,
-            fraction: [high, low],
-            offset,
-            horizon,
-            identity_until,
-            coarse_until,
-        } = self;
-        [
-            spacing.marks,
-            spacing.period,
-            whole,
-            high,
-            low,
-            offset,
-            horizon,
-            identity_until,
-            coarse_until,
-        ]
+        let Self { spacing: Spacing { marks, period }, fraction: [high, low], .. } = self;
+        let Self { id, whole, offset, horizon, identity_until, coarse_until, .. } = self;
+        [id, marks, period, whole, high, low, offset, horizon, identity_until, coarse_until]
     }
 
     #[inline(always)]
     pub(crate) fn from_words(words: GridWords) -> Self {
-        let [marks, period, whole, high, low, offset, horizon, identity_until, coarse_until] =
+        let [id, marks, period, whole, high, low, offset, horizon, identity_until, coarse_until] =
             words;
-        let spacing = Spacing { marks, period };
-        Self {
-            spacing,
-            whole,
-            fraction: [high, low],
-            offset,
-            horizon,
-            identity_until,
-            coarse_until,
-        }
+        let (spacing, fraction) = (Spacing { marks, period }, [high, low]);
+        Self { spacing, whole, fraction, offset, horizon, identity_until, coarse_until, id }
+    }
+
+    /// Whether both have their marks at the same instants.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn is_aligned_with(&self, other: &Self) -> bool {
+        (self.spacing, self.offset) == (other.spacing, other.offset)
     }
 
     /// The last instant before the mark after `mark`.
@@ -180,6 +167,14 @@ impl Grid {
         let instant = self.spacing.instant(mark).saturating_sub(self.offset.into());
         Nanos::try_from(instant).unwrap_or(Nanos::MAX)
     }
+}
+
+/// The step of `SplitMix64`, which gives every word a different and unrelated one.
+fn scramble(word: u64) -> u64 {
+    let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ word >> 31
 }
 
 /// Tells the optimiser that a branch is seldom taken.
@@ -211,7 +206,7 @@ mod tests {
             period in any_magnitude(),
             mark in any_magnitude(),
         ) {
-            let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX) else {
+            let Some(grid) = Grid::new(Spacing { marks, period }, u64::MAX, [0; 4]) else {
                 let end = u128::from(MIN_UPTIME + NARROW) + u128::from(period);
                 let last_mark = end.saturating_mul(marks.into()) / u128::from(period);
                 prop_assert!(end.max(last_mark) >= u64::MAX.into());

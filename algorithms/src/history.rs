@@ -1,10 +1,36 @@
 //! What a key has spent and when it comes back, for states that outgrow one word.
 
+/// A key's outstanding permits, in lots that each return at one mark, oldest first.
+///
+/// [`History`] is one. A store may implement it on a layout of its own.
+pub trait Lots {
+    /// The permits in all lots, some of which may have returned.
+    fn permits(&self) -> u64;
+
+    /// The mark at which the newest lot returns. It is asked only if there is one.
+    fn last_expiry(&self) -> u64;
+
+    /// The permits in the lots that return at or before `mark`.
+    fn returned_by(&self, mark: u64) -> u64;
+
+    /// The mark by which the oldest `permits` have returned. They are at least one, and at most all.
+    fn expiry_of(&self, permits: u64) -> u64;
+
+    /// Forgets the lots that return at or before `mark`.
+    fn drop_returned(&mut self, mark: u64);
+
+    /// Adds permits that return no sooner than any that it holds.
+    fn add(&mut self, expiry: u64, permits: u64);
+
+    /// Takes up to `permits` out of the lot that returns at `expiry`, and says how many it took.
+    fn take_out(&mut self, expiry: u64, permits: u64) -> u64;
+}
+
 /// Permits that return at the same instant. Its contents are an algorithm's own business.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lot {
     /// The mark at which the permits return.
-    pub(crate) expiry: u64,
+    expiry: u64,
     /// A wrapping total of the permits spent, up to and including these.
     total: u64,
 }
@@ -64,13 +90,6 @@ impl<S: Storage> History<S> {
         self.permits_in(self.len())
     }
 
-    /// The places in storage that the next charge reads and writes, for a store to prefetch.
-    #[inline]
-    pub fn ends(&self) -> [Option<&Lot>; 2] {
-        [1, self.len().saturating_sub(1)]
-            .map(|index| self.storage.as_ref().get(self.position(index)))
-    }
-
     /// Whether some permits are being held too long for lack of room.
     #[inline]
     pub fn is_blurred(&self) -> bool {
@@ -83,7 +102,7 @@ impl<S: Storage> History<S> {
     }
 
     /// Each lot's expiry and permits, oldest first, for a store that writes histories out.
-    pub fn lots(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
+    pub fn lots(&self) -> impl ExactSizeIterator<Item = (u64, u64)> + Clone {
         (0..self.len()).map(|index| (self.lot(index).expiry, self.permits_of(index)))
     }
 
@@ -121,7 +140,7 @@ impl<S: Storage> History<S> {
     }
 
     #[inline]
-    pub(crate) fn lot(&self, index: usize) -> Lot {
+    fn lot(&self, index: usize) -> Lot {
         if index + 1 == self.len() {
             self.newest
         } else {
@@ -130,29 +149,23 @@ impl<S: Storage> History<S> {
     }
 
     #[inline]
-    pub(crate) fn newest(&self) -> Option<Lot> {
+    fn newest(&self) -> Option<Lot> {
         (self.len != 0).then_some(self.newest)
-    }
-
-    /// Means nothing if the history is empty.
-    #[inline]
-    pub(crate) fn oldest_expiry(&self) -> u64 {
-        self.oldest_expiry
     }
 
     /// The permits in the oldest `lots` lots.
     #[inline]
-    pub(crate) fn permits_in(&self, lots: usize) -> u64 {
+    fn permits_in(&self, lots: usize) -> u64 {
         lots.checked_sub(1).map_or(0, |last| self.lot(last).total.wrapping_sub(self.returned))
     }
 
-    pub(crate) fn permits_of(&self, index: usize) -> u64 {
+    fn permits_of(&self, index: usize) -> u64 {
         self.permits_in(index + 1) - self.permits_in(index)
     }
 
     /// The first index that `is_past` rejects. It gallops, as the answer is nearly always small.
     #[inline]
-    pub(crate) fn partition_point(&self, is_past: impl Fn(usize) -> bool) -> usize {
+    fn partition_point(&self, is_past: impl Fn(usize) -> bool) -> usize {
         let (mut low, mut high) = (0, self.len());
         while low < high {
             let probe = (2 * low).min(low.midpoint(high));
@@ -176,53 +189,6 @@ impl<S: Storage> History<S> {
         } else {
             self.partition_point(|index| self.lot(index).expiry <= mark)
         }
-    }
-
-    #[inline]
-    pub(crate) fn drop_oldest(&mut self, lots: usize) {
-        if lots != 0 {
-            self.returned = self.returned.wrapping_add(self.permits_in(lots));
-            self.blurred = false;
-            self.skip(lots);
-        }
-    }
-
-    /// Adds permits that return no sooner than any that it holds.
-    #[inline(always)]
-    pub(crate) fn add(&mut self, expiry: u64, permits: u64) {
-        let total = self.newest().map_or(self.returned, |lot| lot.total).wrapping_add(permits);
-        if self.newest().is_some_and(|lot| lot.expiry == expiry) {
-            self.newest.total = total;
-        } else {
-            self.push(Lot { expiry, total });
-        }
-    }
-
-    /// Takes up to `permits` out of the lot that returns at `expiry`, and says how many it took.
-    pub(crate) fn take_out(&mut self, expiry: u64, permits: u64) -> u64 {
-        let index = self.partition_point(|index| self.lot(index).expiry < expiry);
-        if index == self.len() || self.lot(index).expiry != expiry {
-            return 0;
-        }
-        let held = self.permits_of(index);
-        let taken = held.min(permits);
-        // No lot stays empty, so the first and last always mark real returns.
-        let (len, gap) = (self.len(), usize::from(taken == held));
-        for index in index..len - gap {
-            let Lot { expiry, total } = self.lot(index + gap);
-            let (lot, position) =
-                (Lot { expiry, total: total.wrapping_sub(taken) }, self.position(index));
-            if index + 1 == len {
-                self.newest = lot;
-            } else {
-                self.storage.as_mut()[position] = lot;
-            }
-        }
-        if let Some(last) = (len - gap).checked_sub(1) {
-            (self.oldest_expiry, self.newest) = (self.lot(0).expiry, self.lot(last));
-        }
-        self.len -= gap as u16;
-        taken
     }
 
     #[inline(always)]
@@ -250,24 +216,122 @@ impl<S: Storage> History<S> {
     }
 }
 
-/// An array of lots that has a default at any length.
-#[derive(Debug)]
-pub struct Lots<const N: usize>([Lot; N]);
+impl<S: Storage> Lots for History<S> {
+    #[inline]
+    fn permits(&self) -> u64 {
+        self.permits()
+    }
 
-impl<const N: usize> Default for Lots<N> {
+    #[inline]
+    fn last_expiry(&self) -> u64 {
+        self.newest.expiry
+    }
+
+    #[inline]
+    fn returned_by(&self, mark: u64) -> u64 {
+        self.permits_in(self.expired(mark))
+    }
+
+    #[inline]
+    fn expiry_of(&self, permits: u64) -> u64 {
+        self.lot(self.partition_point(|index| self.permits_in(index + 1) < permits)).expiry
+    }
+
+    #[inline]
+    fn drop_returned(&mut self, mark: u64) {
+        let lots = self.expired(mark);
+        if lots != 0 {
+            self.returned = self.returned.wrapping_add(self.permits_in(lots));
+            self.blurred = false;
+            self.skip(lots);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, expiry: u64, permits: u64) {
+        let total = self.newest().map_or(self.returned, |lot| lot.total).wrapping_add(permits);
+        if self.newest().is_some_and(|lot| lot.expiry == expiry) {
+            self.newest.total = total;
+        } else {
+            self.push(Lot { expiry, total });
+        }
+    }
+
+    fn take_out(&mut self, expiry: u64, permits: u64) -> u64 {
+        let index = self.partition_point(|index| self.lot(index).expiry < expiry);
+        if index == self.len() || self.lot(index).expiry != expiry {
+            return 0;
+        }
+        let held = self.permits_of(index);
+        let taken = held.min(permits);
+        // No lot stays empty, so the first and last always mark real returns.
+        let (len, gap) = (self.len(), usize::from(taken == held));
+        for index in index..len - gap {
+            let Lot { expiry, total } = self.lot(index + gap);
+            let (lot, position) =
+                (Lot { expiry, total: total.wrapping_sub(taken) }, self.position(index));
+            if index + 1 == len {
+                self.newest = lot;
+            } else {
+                self.storage.as_mut()[position] = lot;
+            }
+        }
+        if let Some(last) = (len - gap).checked_sub(1) {
+            (self.oldest_expiry, self.newest) = (self.lot(0).expiry, self.lot(last));
+        }
+        self.len -= gap as u16;
+        taken
+    }
+}
+
+/// An array of lots that has a default at any length.
+#[derive(Clone, Debug)]
+pub struct LotArray<const N: usize>([Lot; N]);
+
+impl<const N: usize> Default for LotArray<N> {
     fn default() -> Self {
         Self([Lot::default(); N])
     }
 }
 
-impl<const N: usize> AsRef<[Lot]> for Lots<N> {
+impl<const N: usize> AsRef<[Lot]> for LotArray<N> {
     fn as_ref(&self) -> &[Lot] {
         &self.0
     }
 }
 
-impl<const N: usize> AsMut<[Lot]> for Lots<N> {
+impl<const N: usize> AsMut<[Lot]> for LotArray<N> {
     fn as_mut(&mut self) -> &mut [Lot] {
         &mut self.0
+    }
+}
+
+/// [`Storage`] that an [`Account`](crate::Account) can make for itself.
+pub trait Room: Storage + Default {
+    /// Whether its size depends on what is asked for.
+    const GROWS: bool;
+
+    /// Storage for a history of this many lots, or for as many as there is room for.
+    fn for_lots(lots: usize) -> Self;
+}
+
+impl<const N: usize> Room for LotArray<N> {
+    const GROWS: bool = false;
+
+    fn for_lots(_: usize) -> Self {
+        Self::default()
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl Room for alloc::vec::Vec<Lot> {
+    const GROWS: bool = true;
+
+    fn for_lots(lots: usize) -> Self {
+        let (len, mut storage) = (lots.saturating_sub(1), Self::new());
+        if storage.try_reserve_exact(len).is_ok() {
+            storage.resize(len, Lot::default());
+        }
+        storage
     }
 }

@@ -21,24 +21,42 @@
 // The sealed trait mentions the engines, so they are `pub` in private modules.
 #![allow(unreachable_pub)]
 
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
+mod account;
 mod algorithm;
 mod bucket;
 mod carry;
+#[cfg(feature = "alloc")]
+mod changes;
 mod decision;
 mod error;
 mod grid;
 mod history;
+mod in_flight;
 mod ledger;
 mod packed;
 mod parameters;
 mod quotas;
 mod rate;
+mod refunds;
+mod ring;
+mod terms;
 mod words;
 
-pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Step};
+pub use account::{Account, Usage};
+pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Shape, Step};
 pub use carry::Standing;
+#[cfg(feature = "alloc")]
+pub use changes::SetAside;
 pub use decision::{Decision, Denial, Ticket};
 pub use error::ConfigError;
-pub use history::{History, Lot, Storage};
+pub use history::{History, Lot, Lots, Room, Storage};
+pub use in_flight::InFlight;
 pub use quotas::{AnyAlgorithm, FixedWindow, Gcra, SlidingLog, SlidingWindow, TokenBucket};
 pub use rate::Rate;
+pub use refunds::{Admission, Refund, Refunds};
+pub use ring::{Counters, Turn};
+pub use terms::{Override, Terms};
+pub use words::{QUOTA_WORDS, QuotaWords};

@@ -9,8 +9,9 @@
 use crate::carry::Spending;
 use crate::decision::{Meter, Reading};
 use crate::grid::{Grid, Position, Spacing};
+use crate::parameters::PACKED_WINDOW;
 use crate::words::EngineWords;
-use crate::{Decision, MAX_WORD, Nanos, Step, Ticket};
+use crate::{Decision, MAX_WORD, Nanos, Refund, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packed {
@@ -31,8 +32,8 @@ impl Packed {
     pub(crate) fn new(spacing: Spacing, span: u32, limit: u64) -> Option<Self> {
         let counter_bits = limit.max(1).ilog2() + 1;
         let shift = span * counter_bits;
-        let grid =
-            Grid::new(spacing, MAX_WORD.checked_shr(shift)?.checked_sub(u64::from(span) + 1)?)?;
+        let max_mark = MAX_WORD.checked_shr(shift)?.checked_sub(u64::from(span) + 1)?;
+        let grid = Grid::new(spacing, max_mark, [PACKED_WINDOW, limit, span.into(), 0])?;
         let ones = (0..span).map(|counter| 1 << (counter * counter_bits)).sum();
         Some(Self {
             grid,
@@ -91,12 +92,13 @@ impl Packed {
         self.grid.reaches(word >> self.shift)
     }
 
-    pub(crate) fn refund(&self, word: u64, ticket: &Ticket, now: Nanos) -> (u64, u64) {
+    pub(crate) fn refund(&self, word: u64, refund: &Refund, now: Nanos) -> (u64, u64) {
         let (expiry, counters) = self.turn(word, self.grid.locate(now).mark);
-        let Some(age) = expiry.checked_sub(ticket.full_at).filter(|&age| age < self.span) else {
+        let Some(age) = expiry.checked_sub(refund.ticket.full_at).filter(|&age| age < self.span)
+        else {
             return (word, 0);
         };
-        let permits = self.spent(counters, age).min(ticket.cost);
+        let permits = self.spent(counters, age).min(refund.permits);
         let older_sums = self.ones << (age as u32 * self.counter_bits) & self.mask;
         ((expiry << self.shift | counters) - permits * older_sums, permits)
     }

@@ -7,12 +7,14 @@ use crate::bucket::Bucket;
 use crate::grid::Spacing;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
-use crate::{AnyAlgorithm, Rate};
+use crate::{AnyAlgorithm, InFlight, Rate};
 
 const SMOOTH_BUCKET: u64 = 0;
 const STEPPED_BUCKET: u64 = 1;
-const PACKED_WINDOW: u64 = 2;
-const WINDOW_WITH_HISTORY: u64 = 3;
+pub(crate) const PACKED_WINDOW: u64 = 2;
+pub(crate) const WINDOW_WITH_HISTORY: u64 = 3;
+const FIXED_WINDOW: u64 = 4;
+pub(crate) const IN_FLIGHT: u64 = 5;
 
 impl AnyAlgorithm {
     /// The quota in a form that can be stored: every release reads these numbers alike, and the
@@ -32,6 +34,10 @@ impl AnyAlgorithm {
     /// ```
     pub fn to_parameters(&self) -> [u64; 6] {
         let (kind, grid, limit, scale) = match self.engine() {
+            Engine::Smooth(window) | Engine::Bucket(window) if window.is_window => {
+                (FIXED_WINDOW, window.grid, window.limit, window.per_mark)
+            }
+            Engine::InFlight(held) => (IN_FLIGHT, held.grid, held.limit, 1),
             Engine::Smooth(bucket) => (SMOOTH_BUCKET, bucket.grid, bucket.limit, bucket.per_permit),
             Engine::Bucket(bucket) => (STEPPED_BUCKET, bucket.grid, bucket.limit, bucket.per_mark),
             Engine::Packed(packed) => (PACKED_WINDOW, packed.grid, packed.limit, packed.span),
@@ -48,13 +54,16 @@ impl AnyAlgorithm {
         }
         let (spacing, offset) = (Spacing { marks, period }, Duration::from_nanos(offset));
         let bucket = |per_permit, per_mark| {
-            let mut bucket = Bucket::new(rate, limit, spacing, per_permit, per_mark).ok()?;
+            let mut bucket =
+                Bucket::new(rate, limit, spacing, (per_permit, per_mark), kind == FIXED_WINDOW)
+                    .ok()?;
             bucket.grid = bucket.grid.with_offset(offset);
             Some(Self::of(Engine::of(&bucket)))
         };
         match kind {
             SMOOTH_BUCKET => bucket(scale, 1),
-            STEPPED_BUCKET => bucket(1, scale),
+            STEPPED_BUCKET | FIXED_WINDOW => bucket(1, scale),
+            IN_FLIGHT => InFlight::new(limit).ok().map(Self::from),
             PACKED_WINDOW => {
                 let mut packed = Packed::new(spacing, u8::try_from(scale).ok()?.into(), limit)?;
                 packed.grid = packed.grid.with_offset(offset);

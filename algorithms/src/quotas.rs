@@ -6,11 +6,11 @@ use crate::algorithm::{Engine, Sealed};
 use crate::bucket::Bucket;
 use crate::error::Cause;
 use crate::grid::Spacing;
-use crate::history::Lots;
+use crate::history::LotArray;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
-use crate::words::{self, WORDS};
-use crate::{Algorithm, ConfigError, Nanos, Rate, Step};
+use crate::words::{EngineWords, Kind};
+use crate::{Algorithm, ConfigError, InFlight, Rate};
 
 /// The generic cell rate algorithm: up to `burst` at once, then evenly spaced at the rate.
 ///
@@ -91,7 +91,7 @@ impl FixedWindow {
     ///
     /// If 64 bits cannot hold 50 years of the rate.
     pub fn new(rate: Rate) -> Result<Self, ConfigError> {
-        Bucket::stepped(rate, rate.count()).map(Self)
+        Bucket::fixed_window(rate).map(Self)
     }
 
     /// Starts the grid `offset` before the limiter. The time since the Unix epoch turns a daily
@@ -181,7 +181,7 @@ impl SlidingWindow {
 
 /// The rate's count in any span of one period: each permit counts for exactly that long.
 ///
-/// A key takes 16 bytes for each admission that still counts.
+/// A key takes up to 8 bytes for each admission that still counts.
 ///
 /// ```
 /// use ratecore_algorithms::SlidingLog;
@@ -232,60 +232,37 @@ enum Any {
     Bucket(Bucket),
     Packed(Packed),
     Ledger(Ledger),
+    InFlight(InFlight),
 }
 
 impl AnyAlgorithm {
-    #[doc(hidden)]
-    pub const WORDS: usize = WORDS;
-
-    /// For `ratecore`'s table, which publishes quotas through atomics. The layout is not stable.
-    #[doc(hidden)]
-    pub fn to_words(self) -> [u64; WORDS] {
-        match self.0 {
-            Any::Bucket(bucket) => words::join(0, bucket.to_words()),
-            Any::Packed(packed) => words::join(1, packed.to_words()),
-            Any::Ledger(ledger) => words::join(2, ledger.to_words()),
-        }
-    }
-
-    /// Takes any words, but only those from [`to_words`](Self::to_words) give a usable algorithm.
-    #[doc(hidden)]
     #[inline(always)]
-    pub fn from_words(words: [u64; WORDS]) -> Self {
-        Self(match words::split(words) {
-            (0, words) => Any::Bucket(Bucket::from_words(words)),
-            (1, words) => Any::Packed(Packed::from_words(words)),
-            (_, words) => Any::Ledger(Ledger::from_words(words)),
-        })
-    }
-
-    /// [`Algorithm::step`] for [`from_words`](Self::from_words), without building it in memory.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn step_from_words(words: [u64; WORDS], word: u64, now: Nanos, cost: u64) -> Option<Step> {
-        match words::split(words) {
-            (0, words) => TokenBucket(Bucket::from_words(words)).step(word, now, cost),
-            (1, words) => Some(Packed::from_words(words).step(word, now, cost)),
-            (_, words) => Ledger::from_words(words).step(word, now, cost),
-        }
-    }
-
     pub(crate) fn of(engine: Engine<'_>) -> Self {
         Self(match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => Any::Bucket(*bucket),
             Engine::Packed(packed) => Any::Packed(*packed),
             Engine::Ledger(ledger) => Any::Ledger(*ledger),
+            Engine::InFlight(in_flight) => Any::InFlight(*in_flight),
         })
     }
 }
 
 macro_rules! algorithms {
-    ($($name:ident: $inline:ty, $fits:literal, |$inner:ident| $engine:expr;)*) => {$(
+    ($(
+        $name:ident: $inline:ty, $fits:literal,
+        |$this:ident| $engine:expr,
+        |$kind:pat_param, $words:ident| $restored:expr;
+    )*) => {$(
         impl Sealed for $name {
             #[inline(always)]
             fn engine(&self) -> Engine<'_> {
-                let $inner = &self.0;
+                let $this = self;
                 $engine
+            }
+
+            #[inline(always)]
+            fn restore($kind: Kind, $words: EngineWords) -> Self {
+                $restored
             }
         }
 
@@ -297,24 +274,50 @@ macro_rules! algorithms {
 }
 
 algorithms! {
-    Gcra: Lots<0>, true, |bucket| Engine::Smooth(bucket);
-    TokenBucket: Lots<0>, true, |bucket| Engine::of(bucket);
-    FixedWindow: Lots<0>, true, |bucket| Engine::Bucket(bucket);
-    SlidingLog: Lots<0>, false, |ledger| Engine::Ledger(ledger);
-    SlidingWindow: Lots<{ SlidingWindow::MAX_SEGMENTS as usize }>, true, |window| match window {
-        Window::Packed(packed) => Engine::Packed(packed),
-        Window::Wide(ledger) => Engine::Ledger(ledger),
-    };
-    AnyAlgorithm: Lots<0>, false, |any| match any {
-        Any::Bucket(bucket) => Engine::of(bucket),
-        Any::Packed(packed) => Engine::Packed(packed),
-        Any::Ledger(ledger) => Engine::Ledger(ledger),
-    };
+    Gcra: LotArray<0>, true,
+        |this| Engine::Smooth(&this.0),
+        |_, words| Self(Bucket::from_words(words, false));
+    TokenBucket: LotArray<0>, true,
+        |this| Engine::of(&this.0),
+        |_, words| Self(Bucket::from_words(words, false));
+    FixedWindow: LotArray<0>, true,
+        |this| Engine::Bucket(&this.0),
+        |_, words| Self(Bucket::from_words(words, true));
+    SlidingLog: LotArray<0>, false,
+        |this| Engine::Ledger(&this.0),
+        |_, words| Self(Ledger::from_words(words));
+    InFlight: LotArray<0>, true,
+        |this| Engine::InFlight(this),
+        |_, words| Self::from_engine_words(words);
+    SlidingWindow: LotArray<{ SlidingWindow::MAX_SEGMENTS as usize }>, true,
+        |this| match &this.0 {
+            Window::Packed(packed) => Engine::Packed(packed),
+            Window::Wide(ledger) => Engine::Ledger(ledger),
+        },
+        |kind, words| Self(match kind {
+            Kind::Packed => Window::Packed(Packed::from_words(words)),
+            _ => Window::Wide(Ledger::from_words(words)),
+        });
+    AnyAlgorithm: LotArray<0>, false,
+        |this| match &this.0 {
+            Any::Bucket(bucket) => Engine::of(bucket),
+            Any::Packed(packed) => Engine::Packed(packed),
+            Any::Ledger(ledger) => Engine::Ledger(ledger),
+            Any::InFlight(in_flight) => Engine::InFlight(in_flight),
+        },
+        |kind, words| Self(match kind {
+            Kind::Bucket => Any::Bucket(Bucket::from_words(words, false)),
+            Kind::FixedWindow => Any::Bucket(Bucket::from_words(words, true)),
+            Kind::Packed => Any::Packed(Packed::from_words(words)),
+            Kind::Ledger => Any::Ledger(Ledger::from_words(words)),
+            Kind::InFlight => Any::InFlight(InFlight::from_engine_words(words)),
+        });
 }
 
 macro_rules! into_any {
     ($($name:ident),*) => {$(
         impl From<$name> for AnyAlgorithm {
+            #[inline]
             fn from(algorithm: $name) -> Self {
                 Self::of(algorithm.engine())
             }
@@ -322,4 +325,4 @@ macro_rules! into_any {
     )*};
 }
 
-into_any!(Gcra, TokenBucket, FixedWindow, SlidingWindow, SlidingLog);
+into_any!(Gcra, TokenBucket, FixedWindow, SlidingWindow, SlidingLog, InFlight);

@@ -1,20 +1,49 @@
-//! An algorithm as plain words, for a store that must publish one through atomics.
+//! A quota as plain words, for a store that must publish one through atomics.
 
-/// Enough for the largest engine and a tag.
-pub const WORDS: usize = 14;
+use crate::algorithm::Engine;
 
-pub(crate) type GridWords = [u64; 9];
-pub(crate) type EngineWords = (GridWords, [u64; 4]);
+/// How many words hold any quota.
+pub const QUOTA_WORDS: usize = 15;
 
-#[inline(always)]
-pub(crate) fn join(tag: u64, (grid, own): EngineWords) -> [u64; WORDS] {
-    let mut words = [tag; WORDS];
-    words[1..10].copy_from_slice(&grid);
-    words[10..].copy_from_slice(&own);
+/// What [`Algorithm::to_words`](crate::Algorithm::to_words) gives.
+pub type QuotaWords = [u64; QUOTA_WORDS];
+
+pub type GridWords = [u64; 10];
+pub type EngineWords = (GridWords, [u64; 4]);
+
+/// Which engine some words belong to.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Bucket,
+    FixedWindow,
+    Packed,
+    Ledger,
+    InFlight,
+}
+
+pub(crate) fn join(engine: Engine<'_>) -> QuotaWords {
+    let (kind, (grid, own)) = match engine {
+        Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
+            (if bucket.is_window { Kind::FixedWindow } else { Kind::Bucket }, bucket.to_words())
+        }
+        Engine::Packed(packed) => (Kind::Packed, packed.to_words()),
+        Engine::Ledger(ledger) => (Kind::Ledger, ledger.to_words()),
+        Engine::InFlight(in_flight) => (Kind::InFlight, in_flight.engine_words()),
+    };
+    let mut words = [kind as u64; QUOTA_WORDS];
+    words[..10].copy_from_slice(&grid);
+    words[10..14].copy_from_slice(&own);
     words
 }
 
 #[inline(always)]
-pub(crate) fn split([tag, grid @ .., a, b, c, d]: [u64; WORDS]) -> (u64, EngineWords) {
-    (tag, (grid, [a, b, c, d]))
+pub(crate) fn split([grid @ .., a, b, c, d, kind]: QuotaWords) -> (Kind, EngineWords) {
+    let kind = match kind {
+        0 => Kind::Bucket,
+        1 => Kind::FixedWindow,
+        2 => Kind::Packed,
+        3 => Kind::Ledger,
+        _ => Kind::InFlight,
+    };
+    (kind, (grid, [a, b, c, d]))
 }

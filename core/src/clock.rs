@@ -15,7 +15,7 @@ use core::time::Duration;
 pub use self::system::SystemClock;
 #[cfg(feature = "alloc")]
 pub(crate) use self::time::ReadAlready;
-pub(crate) use self::time::{Time, Timeline, nanos};
+pub(crate) use self::time::{Time, Timeline, end_of, nanos};
 use crate::Nanos;
 use crate::sync::{AtomicU64, Relaxed};
 
@@ -52,10 +52,11 @@ pub trait Clock {
         self.now()
     }
 
-    /// Blocks for about `duration` of this clock's time.
+    /// Blocks for about `duration` of this clock's time, or until the thread is unparked. That is
+    /// how a refund or a change of quota reaches a thread that is waiting for permits.
     #[cfg(feature = "std")]
     fn sleep(&self, duration: Duration) {
-        std::thread::sleep(duration);
+        std::thread::park_timeout(duration);
     }
 
     /// Whether this is a [`SystemClock`], so that several limiters can share one reading.
@@ -165,18 +166,19 @@ mod sealed {
     use super::{CallerTime, Clock, Nanos};
 
     pub trait Origin {
-        fn origin(&self) -> Nanos;
+        /// `None` if only callers know the time.
+        fn reading(&self) -> Option<Nanos>;
     }
 
     impl<C: Clock> Origin for C {
-        fn origin(&self) -> Nanos {
-            self.now_ordered()
+        fn reading(&self) -> Option<Nanos> {
+            Some(self.now_ordered())
         }
     }
 
     impl Origin for CallerTime {
-        fn origin(&self) -> Nanos {
-            0
+        fn reading(&self) -> Option<Nanos> {
+            None
         }
     }
 }

@@ -35,40 +35,45 @@ compile_error!(
 );
 
 mod clock;
-mod entry;
 #[cfg(feature = "alloc")]
 mod key;
 #[cfg(feature = "alloc")]
 mod limiter;
 #[cfg(feature = "alloc")]
-mod lots;
-#[cfg(feature = "alloc")]
 mod options;
 pub mod parse;
+mod queue;
 #[cfg(feature = "alloc")]
 #[allow(unsafe_code)]
 mod raw;
 mod request;
+mod state;
+#[cfg(feature = "alloc")]
+mod store;
 mod sync;
 #[cfg(feature = "alloc")]
 mod table;
 mod unkeyed;
-mod update;
 
 pub use ratecore_algorithms::{
-    Algorithm, AnyAlgorithm, ConfigError, Decision, Denial, FixedWindow, Gcra, Nanos, Rate,
-    SlidingLog, SlidingWindow, TokenBucket,
+    Algorithm, AnyAlgorithm, ConfigError, Decision, Denial, FixedWindow, Gcra, InFlight, Nanos,
+    Override, Rate, SlidingLog, SlidingWindow, TokenBucket,
 };
 
 #[cfg(ratecore_loom)]
 pub use crate::clock::anchor::{AnchoredClock, Machine};
 pub use crate::clock::{CallerTime, Clock, ManualClock, SystemClock, TimeSource};
-pub use crate::request::{ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all};
+pub use crate::queue::MAX_WAITERS;
+#[cfg(feature = "std")]
+pub use crate::request::wait_all;
+pub use crate::request::{
+    ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all, wait_all_async,
+};
 pub use crate::unkeyed::UnkeyedLimiter;
 #[cfg(feature = "alloc")]
 pub use crate::{
     key::{Encoder, Key},
-    limiter::Limiter,
+    limiter::{Limiter, UnderPlan},
     options::{BudgetTooSmall, Options},
-    table::{NoRoom, Override, Stats},
+    store::{NoRoom, Stats},
 };

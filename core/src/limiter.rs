@@ -1,19 +1,19 @@
 //! A limit for each key.
 
-mod account;
 mod caller_time;
+mod plan;
+mod target;
 
 use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 use core::time::Duration;
 
-use self::account::KeyAccount;
+pub use self::plan::UnderPlan;
 use crate::clock::{Time, Timeline};
 use crate::key::Packed;
-use crate::request::Account;
+use crate::store::{Hashed, Now, Store};
 use crate::table::Table;
-use crate::update::Ask;
 use crate::{
     Algorithm, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override, Receipt, Request,
     Stats, SystemClock, TimeSource,
@@ -22,9 +22,8 @@ use crate::{
 /// A limit for each key, shared between threads by reference.
 ///
 /// `K` is the owned form of the keys, such as `String` for `&str`, and is inferred from use.
-/// Checking a known key takes no lock and allocates nothing, unless the algorithm must turn to the
-/// key's history, as a log does. Idle keys are dropped as new ones need the room, and memory stays
-/// within [a budget](Options::memory_budget).
+/// Checking a known key takes no lock and allocates nothing, unless a log grows. Idle keys are
+/// dropped as checks go on, and memory stays within [a budget](Options::memory_budget).
 ///
 /// ```
 /// use ratecore::{Gcra, Limiter};
@@ -66,32 +65,63 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         Self { table, timeline: Timeline::start(clock), keys: PhantomData }
     }
 
-    /// Counts what the limiter holds. It locks each shard in turn, so poll it, rather than call
-    /// it on every request.
+    /// Counts what the limiter holds. It reads every key, a shard at a time, so poll it, rather
+    /// than call it on every request.
     pub fn stats(&self) -> Stats {
-        self.table.stats()
+        self.table.store.stats(self.timeline.now())
     }
 
-    /// Forgets `key`'s usage, and voids its receipts. An override stays.
+    /// Forgets `key`'s usage, and voids its receipts. An override or a pause stays.
     pub fn reset<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) {
-        // At time zero no override has ended, and one that has will carry over no usage.
-        self.account(key, 0).with_entry(|entry| entry.reset());
+        self.with_key(key, 0, |store, key, _| store.reset(key));
     }
 
+    /// The limiter with `plan` in place of its own quota, for callers whose plan you have looked up.
+    ///
+    /// A key that arrives under another plan than before takes its usage along, and no change of
+    /// plan refills it. An override still comes before a plan. `None` is the limiter's own quota.
+    ///
+    /// ```
+    /// use ratecore::{FixedWindow, Limiter};
+    ///
+    /// let limiter = Limiter::new(FixedWindow::new("100/day".parse()?)?);
+    /// let pro = FixedWindow::new("10_000/day".parse()?)?;
+    /// assert!(limiter.check_n("acme", 100).is_allowed());
+    /// assert_eq!(limiter.under(&pro).check("acme").remaining(), 9_899);
+    /// # Ok::<(), ratecore::ConfigError>(())
+    /// ```
     #[inline(always)]
-    fn account<'a, Q: ?Sized, T>(&'a self, key: &'a Q, time: T) -> KeyAccount<'a, A, Q, T> {
-        KeyAccount { table: &self.table, key, time }
+    pub fn under<'a>(&'a self, plan: impl Into<Option<&'a A>>) -> UnderPlan<'a, K, A, C> {
+        UnderPlan { limiter: self, plan: plan.into() }
     }
 
-    fn pack(&self, key: &(impl Key + ?Sized)) -> Packed {
-        Packed::new(key, self.table.digest_key())
+    fn with_key<R>(
+        &self,
+        key: &(impl Key + ?Sized),
+        time: impl Time,
+        verb: impl FnOnce(&Store, Hashed<'_>, Now<'_>) -> R,
+    ) -> R {
+        let store = &self.table.store;
+        verb(store, store.hashed(Packed::new(key, store.digest_key()).words()), &|| time.ordered())
     }
 
-    fn redeem(&self, receipt: Receipt, time: impl Time) -> bool {
-        receipt.redeem(self.table.issuer).is_some_and(|(payer, charge)| {
-            self.table.with_entry(payer.key.words(), time, |entry| entry.refund(charge, time))
-                == Some(true)
-        })
+    #[inline]
+    fn settle_by(&self, receipt: &Receipt, cost: u64, time: impl Time) -> u64 {
+        let (table, payer) = (&self.table, &receipt.payer);
+        let Some(payer) = payer.key.as_ref().filter(|_| payer.limiter == table.id) else {
+            return 0;
+        };
+        let key = table.store.hashed(payer.key.words());
+        if cost > receipt.cost {
+            let plan = (payer.plan.as_ref(), false);
+            let _ = table.store.charge(key, plan, cost - receipt.cost, &|| time.ordered());
+        }
+        match &receipt.admission {
+            Some(admission) if cost < receipt.cost && payer.voidings == table.store.voidings() => {
+                table.refund(key, (admission, receipt.cost - cost), time)
+            }
+            _ => 0,
+        }
     }
 }
 
@@ -106,7 +136,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// always passes, and reports the key's standing.
     #[inline(always)]
     pub fn check_n<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
-        self.account(key, &self.timeline).decide(Ask::check(cost))
+        self.under(None).check_n(key, cost)
     }
 
     /// The decision that [`check`](Self::check) would give, without spending or creating the key.
@@ -134,7 +164,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
     ) {
-        self.table.check_batch(requests.into_iter(), &self.timeline, decisions);
+        self.under(None).check_batch(requests, decisions);
     }
 
     /// A request for `cost` of `key`'s permits, to peek at, refund, wait for or combine with others.
@@ -144,20 +174,50 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
         key: &'a Q,
         cost: u64,
     ) -> Request<'a, impl ClockedTarget<'a> + use<'a, K, A, C, Q>> {
-        Request::new(self.account(key, &self.timeline), cost)
+        self.under(None).request(key, cost)
     }
 
-    /// Gives back what time has not yet restored of an admission, and says if that was anything.
-    ///
-    /// It never creates permits. It gives nothing after a reset or a change of quota, while waiters
-    /// are queued, or for an overflow decision or another limiter's receipt.
+    /// Returns an admission's permits, except any that have already refilled, and says if there
+    /// were any. It is [`settle`](Self::settle) for a cost of zero.
+    #[inline]
     pub fn refund(&self, receipt: Receipt) -> bool {
-        self.redeem(receipt, &self.timeline)
+        self.settle(receipt, 0) != 0
     }
 
-    /// Changes the quota of every key that has no override, a shard at a time while checks go on.
+    /// Corrects an admission to its real `cost`, and says how many permits came back.
     ///
-    /// What a key has used carries over, up to the new limit.
+    /// What the cost is over the estimate is [charged](Self::charge). What it is under is returned,
+    /// unless it has already refilled, or the key has since been reset or moved to another quota.
+    /// Another limiter's receipt does nothing.
+    ///
+    /// ```
+    /// use ratecore::{FixedWindow, Limiter};
+    ///
+    /// let tokens = Limiter::new(FixedWindow::new("6000/day".parse()?)?);
+    /// let (_, receipt) = tokens.request("acme", 1_000).check_refundable();
+    /// assert_eq!(tokens.settle(receipt.ok_or("denied")?, 900), 100);
+    /// assert_eq!(tokens.check_n("acme", 0).remaining(), 5_100);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn settle(&self, receipt: Receipt, cost: u64) -> u64 {
+        self.settle_by(&receipt, cost, &self.timeline)
+    }
+
+    /// Spends `cost` for something that has already happened, whether or not `key` has it, and
+    /// gives the key's standing afterwards.
+    ///
+    /// A bucket repays the debt before it admits again. A window stays full until those permits
+    /// age out.
+    pub fn charge<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
+        self.under(None).charge(key, cost)
+    }
+
+    /// Changes the quota of every key that has no override or plan, a shard at a time while checks
+    /// go on.
+    ///
+    /// What a key has used carries over, up to the new limit. Going back to an earlier quota never
+    /// leaves a key with more than if that had stayed.
     ///
     /// ```
     /// use ratecore::{Limiter, SlidingLog};
@@ -171,10 +231,10 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     ///
     /// # Errors
     ///
-    /// If the new quota is the first to keep histories, and the budget has no room for them. The
-    /// old quota then stays.
+    /// If the budget has no room for the wider slots that the new quota needs. The old quota then
+    /// stays.
     pub fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
-        self.table.set_quota(algorithm.into(), &self.timeline)
+        self.table.store.set_quota(&algorithm.into(), &|| (&self.timeline).ordered())
     }
 
     /// Treats `key` differently from the others, for `duration` or until told otherwise.
@@ -197,19 +257,42 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     ///
     /// # Errors
     ///
-    /// If there are 131,072 overrides already, or the budget has no room. Nothing changes then.
+    /// If the budget has no room. Nothing changes then.
     pub fn set_override<Q: Key<Owned = K> + ?Sized>(
         &self,
         key: &Q,
         treatment: Override<A>,
         duration: Option<Duration>,
     ) -> Result<(), NoRoom> {
-        self.table.set_override(self.pack(key).words(), treatment, duration, &self.timeline)
+        let treatment = treatment.map(A::into);
+        self.with_key(key, &self.timeline, |store, key, now| {
+            store.set_override(key, treatment, duration, now)
+        })
     }
 
     /// Ends `key`'s override now, and says if it had one.
     pub fn remove_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
-        self.table.remove_override(self.pack(key).words(), &self.timeline)
+        self.with_key(key, &self.timeline, |store, key, now| store.remove_override(key, now))
+    }
+
+    /// Lets nothing pass for `key`, waiters included, until `duration` is over, as when a server
+    /// has answered with `Retry-After`. A longer pause stands, and so does the key's override.
+    ///
+    /// # Errors
+    ///
+    /// If the budget has no room.
+    pub fn pause<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+        duration: Duration,
+    ) -> Result<(), NoRoom> {
+        self.with_key(key, &self.timeline, |store, key, now| store.pause(key, duration, now))
+    }
+
+    /// Drops every idle key and gives the memory back now. Checks do the same by themselves, a
+    /// little at a time.
+    pub fn shrink(&self) {
+        self.table.store.shrink((&self.timeline).ordered());
     }
 }
 

@@ -40,8 +40,8 @@ impl Options {
 
     /// Sets the most heap memory that the limiter takes, in bytes.
     ///
-    /// Keys of one length can fill about three quarters of it; the rest is kept for other lengths.
-    /// Past that, known keys are limited as before and new ones share overflow cells.
+    /// When keys need more, logs get coarser, and then new keys share overflow cells. Known keys
+    /// are limited as before. [`Stats`](crate::Stats) says how much of it they need.
     ///
     /// # Errors
     ///

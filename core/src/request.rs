@@ -1,21 +1,29 @@
 //! A cost for one key of one limiter, and the ways to ask for it besides a plain check.
 
+mod instalments;
 mod receipt;
+mod requests;
 mod several;
 mod wait;
+mod waiter;
 
 use core::fmt;
 
-use ratecore_algorithms::{Step, Storage, Ticket};
+use ratecore_algorithms::{Admission, Refunds, Step};
 
+#[cfg(feature = "alloc")]
+pub(crate) use self::receipt::KeyedPayer;
 pub use self::receipt::Receipt;
-pub(crate) use self::receipt::{Issuer, Payer};
-use self::several::Progress;
-pub use self::several::{Outcome, Requests, check_all};
+pub(crate) use self::receipt::{LimiterId, Payer};
+pub use self::requests::Requests;
+pub use self::several::{Outcome, check_all};
+#[cfg(feature = "std")]
+pub use self::wait::wait_all;
+pub use self::wait::wait_all_async;
 use crate::clock::{Time, Timeline};
-use crate::entry::{Charge, Entry, Stamp};
-use crate::update::{Ask, Seen};
-use crate::{Clock, Decision, Nanos};
+use crate::queue::Queue;
+use crate::state::{Answer, Ask, Seen};
+use crate::{Algorithm, Clock, Decision, Nanos};
 
 /// A cost for one key of one limiter. Nothing happens until it is used.
 ///
@@ -24,64 +32,104 @@ use crate::{Clock, Decision, Nanos};
 /// | [`peek`](Self::peek) | nothing |
 /// | [`check_refundable`](Self::check_refundable) | now, with a receipt |
 /// | [`check_all`] | now, together with others or not at all |
-/// | `wait`, [`wait_async`](Self::wait_async) | when the permits are there |
+/// | `wait`, [`wait_async`](Self::wait_async) | in its turn, when the permits are there |
+/// | `wait_all`, [`wait_all_async`] | the same, together with others |
+/// | `wait_in_instalments`, [`wait_in_instalments_async`](Self::wait_in_instalments_async) | a part at a time |
 #[must_use = "a request does nothing until it is used"]
 pub struct Request<'a, T> {
     target: T,
     cost: u64,
+    /// The permits that waiters who go first want. Only a waiter knows it to be less than all.
+    ahead: u64,
+    /// Whether it has a place in its key's queue.
+    is_queued: bool,
     progress: Progress<'a>,
-    /// What there would be to give back, once it is charged.
-    charge: Option<Charge>,
+}
+
+enum Progress<'a> {
+    Uncharged,
+    Prepared(Prepared<'a>),
+    /// There is nothing to give back if it spent nothing, or fell on an overflow cell.
+    Charged(Option<Admission>),
+}
+
+/// An admission that is one swap away.
+#[derive(Clone, Copy)]
+pub struct Prepared<'a> {
+    seen: Seen<'a>,
+    step: Step,
+    admission: Admission,
+}
+
+impl<'a> Prepared<'a> {
+    #[inline(always)]
+    pub(crate) fn new(
+        seen: Seen<'a>,
+        quota: &impl Algorithm,
+        refunds: &Refunds,
+        cost: u64,
+        now: Nanos,
+    ) -> Option<Self> {
+        let step =
+            quota.can_step().then(|| quota.step_with(seen.word, &seen.side, now, cost))??;
+        let admission = refunds.admission(quota, &step.decision, cost);
+        (cost != 0 && step.decision.is_allowed()).then_some(Self { seen, step, admission })
+    }
 }
 
 /// The limiter and key that a [`Request`] is for. Only this crate implements it.
-pub trait Target<'a>: Account<'a> {}
+pub trait Target<'a>: Access<'a> {}
 
-impl<'a, T: Account<'a>> Target<'a> for T {}
+impl<'a, T: Access<'a>> Target<'a> for T {}
 
 /// A [`Target`] whose limiter has a clock, and so can be waited for.
-pub trait ClockedTarget<'a>: Account<'a, Time = &'a Timeline<Self::Clock>> {
+pub trait ClockedTarget<'a>: Access<'a, Time = &'a Timeline<Self::Clock>> {
     /// The limiter's clock.
     type Clock: Clock + 'a;
 }
 
-impl<'a, C: Clock + 'a, T: Account<'a, Time = &'a Timeline<C>>> ClockedTarget<'a> for T {
+impl<'a, C: Clock + 'a, T: Access<'a, Time = &'a Timeline<C>>> ClockedTarget<'a> for T {
     type Clock = C;
 }
 
-/// What the keyed and unkeyed limiters each supply, so that every verb is written once.
-pub trait Account<'a> {
+/// What the keyed and unkeyed limiters each supply, so that every use of a request is written once.
+pub trait Access<'a> {
     type Time: Time;
-    type Storage: Storage;
 
     fn time(&self) -> Self::Time;
 
-    fn decide(&self, ask: Ask) -> Decision;
-
-    /// What a check at `now` would do, if the word alone says.
-    fn plan(&self, cost: u64, now: Nanos) -> Option<(Seen<'a>, Step, Stamp)>;
-
-    fn stamp(&self) -> Stamp;
+    fn limiter(&self) -> LimiterId;
 
     fn payer(&self) -> Payer;
 
-    /// Calls `change` under the key's lock, unless the key is not held.
-    fn with_entry<R>(&self, change: impl FnOnce(Entry<'_, Self::Storage>) -> R) -> Option<R>;
+    fn decide(&self, ask: Ask) -> Answer;
+
+    /// What a check at `now` would do, if it would be one swap away from admitting.
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<Prepared<'a>>;
+
+    /// Returns up to `permits` of `admission`, and says how many came back.
+    fn refund(&self, admission: &Admission, permits: u64) -> u64;
+
+    fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R;
+
+    /// Makes checks give way to the queue, or stops that if it is empty.
+    fn mark_queue(&self);
 }
 
 impl<'a, T: Target<'a>> Request<'a, T> {
     #[inline(always)]
     pub(crate) fn new(target: T, cost: u64) -> Self {
-        Self { target, cost, progress: Progress::Unplanned, charge: None }
+        let (ahead, progress) = (Ask::WHOLE_QUEUE, Progress::Uncharged);
+        Self { target, cost, ahead, is_queued: false, progress }
     }
 
     /// The decision that a check would give. It spends nothing, and does not create the key.
     #[inline(always)]
     pub fn peek(&self) -> Decision {
-        self.target.decide(Ask::peek(self.cost))
+        self.target.decide(Ask::peek(self.cost).behind(self.ahead)).decision
     }
 
-    /// Checks, and on admission gives a receipt for the limiter's `refund`.
+    /// Checks, and on admission gives a receipt for the limiter's `refund` or `settle`.
     ///
     /// ```
     /// use ratecore::{Limiter, SlidingLog};
@@ -103,11 +151,13 @@ impl<'a, T: Target<'a>> Request<'a, T> {
     /// assert_eq!(login("secret"), "locked out");
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
+    #[inline]
     pub fn check_refundable(mut self) -> (Decision, Option<Receipt>) {
-        (self.charge(), self.receipt())
+        (self.check(), self.receipt())
     }
 
-    /// The receipt for a request that [`check_all`] has admitted. Pass it there by `&mut`.
+    /// The receipt for a request that [`check_all`] or [`wait_all_async`] has admitted. Pass it
+    /// there by `&mut`.
     ///
     /// ```
     /// use ratecore::{Limiter, SlidingLog, check_all};
@@ -121,20 +171,20 @@ impl<'a, T: Target<'a>> Request<'a, T> {
     /// assert!(failure.receipt().is_some_and(|receipt| failures.refund(receipt)));
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
+    #[inline]
     pub fn receipt(self) -> Option<Receipt> {
-        let is_charged = matches!(self.progress, Progress::Charged);
-        is_charged.then(|| Receipt { payer: self.target.payer(), charge: self.charge })
+        let Progress::Charged(admission) = self.progress else { return None };
+        Some(Receipt { payer: self.target.payer(), cost: self.cost, admission })
     }
 
-    /// Checks. There is no charge to give back if it may have fallen on an overflow cell.
-    #[inline(never)]
-    fn charge(&mut self) -> Decision {
-        let (ask, stamp) = (Ask::check(self.cost), self.target.stamp());
-        let decision = self.target.decide(ask);
-        let charge = Charge { ticket: Ticket::new(&decision, self.cost), stamp };
-        self.charge = (ask.spends(&decision) && !decision.is_overflow()).then_some(charge);
-        self.progress = if decision.is_allowed() { Progress::Charged } else { Progress::Unplanned };
-        decision
+    #[inline(always)]
+    fn check(&mut self) -> Decision {
+        let answer = self.target.decide(Ask::check(self.cost).behind(self.ahead));
+        self.progress = match answer.decision.is_allowed() {
+            true => Progress::Charged(answer.admission),
+            false => Progress::Uncharged,
+        };
+        answer.decision
     }
 }
 

@@ -51,5 +51,9 @@ mod model {
         pub(crate) fn spin(&self) {
             loom::hint::spin_loop();
         }
+
+        pub(crate) fn snooze(&self) {
+            loom::thread::yield_now();
+        }
     }
 }

@@ -1,72 +1,58 @@
-//! The keyed table: for each key width, a directory of small shards that split as they fill.
+//! A keyed limiter's checks: the code that is compiled for its algorithm, clock and key width.
 //!
-//! - [`shard`] is the layout of a shard and how it is read without a lock.
-//! - [`writer`] changes one under its lock.
-//! - [`locked`] decides what the lock-free path cannot.
-//! - [`growth`] finds room for a new key or a longer history.
-//! - [`rules`] holds quotas other than the first, and [`changes`] moves keys between them.
-
-// Under loom a shard has one overflow cell, and no table counts as small.
-#![cfg_attr(ratecore_loom, allow(clippy::modulo_one, clippy::absurd_extreme_comparisons))]
+//! A plain key under the limiter's first quota is decided inline. [`found`] decides any other key
+//! in place, and what that cannot do goes to the [`Store`].
 
 mod batch;
-mod budget;
-mod changes;
-mod growth;
-mod hashing;
-mod locked;
-mod rules;
-mod shard;
-mod writer;
+mod found;
+mod refund;
 
-use alloc::boxed::Box;
-use alloc::vec;
+use ratecore_algorithms::{Refunds, Shape};
 
-use ratecore_algorithms::{History, MAX_WORD, Step};
-
-use self::budget::Budget;
-pub use self::changes::{NoRoom, Override};
-use self::hashing::Secrets;
-use self::rules::Rules;
-use self::shard::{CELLS, Head, OTHER_QUOTA, REBUILDING, Shard};
-use self::writer::Writer;
 use crate::clock::Time;
-use crate::entry::{Journal, Stamp};
-use crate::key::{DigestKey, Visitor, WIDTHS};
-use crate::lots::Lots;
-use crate::raw::Directory;
-use crate::request::Issuer;
-use crate::sync::{Acquire, AtomicU64};
-use crate::update::{self, Ask, Doubt, Seen, apart};
-use crate::{Algorithm, AnyAlgorithm, Decision, Key, Nanos, Options};
-
-const JOURNALS: usize = if cfg!(ratecore_loom) { 1 } else { 256 };
-
-/// What a keyed limiter holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Keys in the table, including idle ones whose room has not been needed yet.
-    pub keys: usize,
-    /// Heap memory in use.
-    pub bytes: usize,
-    /// Decisions so far for which [`Decision::is_overflow`] was true.
-    pub overflow_decisions: u64,
-    /// Keys with an override, including ended ones that have not been cleared away yet.
-    pub overrides: usize,
-}
+use crate::key::{Visitor, WIDTHS};
+use crate::request::{LimiterId, Prepared};
+use crate::state::{Answer, Ask, Retry, Seen};
+use crate::store::{Hashed, Layout, Slot, Store, side_words};
+use crate::sync::Backoff;
+use crate::{Algorithm, Decision, Key, Nanos, Options};
 
 pub(crate) struct Table<A> {
-    /// The quota that the table was built with. It never changes, so the plain check reads it freely.
-    algorithm: A,
-    secrets: Secrets,
-    directories: [Directory<Head>; WIDTHS.len()],
-    budget: Budget,
-    /// Which shards to search next for idle histories.
-    reclaim_cursor: AtomicU64,
-    rules: Rules,
-    journals: Box<[Journal; JOURNALS]>,
-    pub(crate) issuer: Issuer,
+    /// The quota that the table was built with. It never changes, so a check reads it freely.
+    first: A,
+    /// For each key width, the layout of a shard under that quota.
+    layouts: [Layout; WIDTHS.len()],
+    pub(crate) store: Store,
+    pub(crate) id: LimiterId,
+}
+
+/// What a check is asked, besides its key.
+pub(crate) struct Call<'a, A, T> {
+    pub(crate) ask: Ask,
+    /// The quota to use in place of the limiter's.
+    pub(crate) plan: Option<&'a A>,
+    pub(crate) time: T,
+}
+
+impl<A, T: Copy> Clone for Call<'_, A, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A, T: Copy> Copy for Call<'_, A, T> {}
+
+/// How carefully to make one attempt.
+#[derive(Clone, Copy)]
+struct Care {
+    /// Whether the clock is read after all earlier loads.
+    is_ordered: bool,
+    /// Whether the attempt gives way if the table is due to be tidied.
+    may_tidy: bool,
+}
+
+impl Care {
+    const FIRST_TRY: Self = Self { is_ordered: false, may_tidy: true };
 }
 
 /// Marks a branch as seldom taken. Marking the function it calls would optimise that for size.
@@ -74,99 +60,28 @@ pub(crate) struct Table<A> {
 #[inline]
 fn rarely() {}
 
-/// Where a key of this many words is in [`WIDTHS`].
-#[inline(always)]
-fn class_of(width: usize) -> usize {
-    WIDTHS.iter().filter(|&&narrower| narrower < width).count()
-}
-
-/// Whether a slot holds a state under the table's first quota, and not a marker.
-#[inline(always)]
-fn is_plain(slot: Seen<'_>) -> bool {
-    slot.mask & (REBUILDING | OTHER_QUOTA) == 0 && slot.word <= MAX_WORD
-}
-
 impl<A: Algorithm> Table<A> {
-    pub(crate) fn new(algorithm: A, options: &Options) -> Self {
-        // Each directory starts with a shard that has overflow cells but no slots, so that an
-        // unused width costs little and a key has somewhere to go even if nothing can be allocated.
-        let cells = if algorithm.max_lots() == 0 { 0 } else { CELLS };
-        let directories = WIDTHS
-            .map(|_| Directory::new(Head::new(0, vec![History::default(); cells].into()), CELLS));
-        let each = Directory::<Head>::size(CELLS) + cells * size_of::<History<Lots>>();
-        Self {
-            algorithm,
-            secrets: Secrets::new(&options.seed),
-            directories,
-            budget: Budget::new(
-                options.budget,
-                WIDTHS.len() * each + Rules::SIZE + size_of::<[Journal; JOURNALS]>(),
-            ),
-            reclaim_cursor: AtomicU64::new(0),
-            rules: Rules::new(),
-            journals: Box::new(core::array::from_fn(|_| Journal::default())),
-            issuer: Issuer::new(),
+    pub(crate) fn new(first: A, options: &Options) -> Self {
+        let layouts = WIDTHS.map(|width| Layout::for_side(width, side_words(&first)));
+        Self { first, layouts, store: Store::new(first.into(), options), id: LimiterId::new() }
+    }
+
+    pub(crate) fn refills(&self) -> bool {
+        self.first.refills()
+    }
+
+    #[inline(always)]
+    fn layout(&self, width: usize) -> Layout {
+        match A::IS_ONE_WORD {
+            true => Layout::new(width, 0),
+            false => self.layouts[Layout::directory_of(width)].with_width(width),
         }
     }
 
+    /// Whether `slot` holds a state under the first quota, and that is the one asked for.
     #[inline(always)]
-    fn hash(&self, key: &[u64]) -> u64 {
-        self.secrets.hash(key)
-    }
-
-    #[inline(always)]
-    fn journal(&self, hash: u64) -> &Journal {
-        &self.journals[(hash >> 32) as usize % JOURNALS]
-    }
-
-    /// The stamp for a check that is about to be made. An override whose time is up ends first, or
-    /// the check would end it and so void its own receipt.
-    pub(crate) fn stamp_for_check(&self, key: &[u64], time: impl Time) -> Stamp {
-        let hash = self.hash(key);
-        let rule =
-            self.shard(key.len(), hash).look(key, hash).and_then(|slot| self.rules.resolve(slot));
-        if rule.is_some_and(|(_, rule)| rule.until != Nanos::MAX && rule.until <= time.quick()) {
-            self.with_entry(key, time, |_| ());
-        }
-        self.stamp(hash)
-    }
-
-    #[inline(always)]
-    fn stamp(&self, hash: u64) -> Stamp {
-        // Acquire pairs with the Release that ends `set_quota`, and publishes the converted shards.
-        self.journal(hash).stamp(self.rules.changes.load(Acquire))
-    }
-
-    #[inline(always)]
-    pub(crate) fn digest_key(&self) -> &DigestKey {
-        &self.secrets.digest_key
-    }
-
-    #[inline(always)]
-    fn shard(&self, width: usize, hash: u64) -> Shard<'_> {
-        Shard::new(self.directories[class_of(width)].get(hash), width)
-    }
-
-    /// `key`'s slot, unless it is absent or no quota so far can be decided from a word alone.
-    #[inline(always)]
-    fn look(&self, key: &[u64], hash: u64) -> Option<(Shard<'_>, Seen<'_>)> {
-        if !self.algorithm.can_step() && !self.rules.are_used() {
-            return None;
-        }
-        let shard = self.shard(key.len(), hash);
-        Some((shard, shard.look(key, hash)?))
-    }
-
-    #[inline(always)]
-    pub(crate) fn plan(
-        &self,
-        key: &[u64],
-        cost: u64,
-        now: Nanos,
-    ) -> Option<(Seen<'_>, Step, Stamp)> {
-        let hash = self.hash(key);
-        let (_, seen) = self.look(key, hash).filter(|&(_, slot)| is_plain(slot))?;
-        Some((seen, self.algorithm.step(seen.word, now, cost)?, self.stamp(hash)))
+    fn is_plain(&self, slot: Slot<'_>, layout: Layout, plan: Option<&A>) -> bool {
+        slot.is_plain(layout) && plan.is_none_or(|plan| plan.id() == self.first.id())
     }
 
     /// `hash` is the key's, if the caller has it already.
@@ -175,160 +90,216 @@ impl<A: Algorithm> Table<A> {
         &self,
         key: &(impl Key + ?Sized),
         hash: Option<u64>,
-        ask: Ask,
-        time: impl Time,
-    ) -> Decision {
-        key.pack(self.digest_key(), Decide { table: self, hash, ask, time })
+        call: Call<'_, A, impl Time>,
+    ) -> Answer {
+        key.pack(self.store.digest_key(), Decide { table: self, hash, call })
     }
 
     #[inline(always)]
     fn decide<const WIDTH: usize>(
         &self,
-        key: [u64; WIDTH],
+        words: [u64; WIDTH],
         hash: u64,
-        ask: Ask,
-        time: impl Time,
-    ) -> Decision {
+        call: Call<'_, A, impl Time>,
+    ) -> Answer {
+        let layout = self.layout(WIDTH);
         // Copying the key for the calls below keeps it in registers until then.
-        let doubt = match self.look(&key, hash) {
-            Some((_, slot)) if is_plain(slot) => {
-                match update::attempt(slot, &self.algorithm, ask, time, false) {
-                    Ok(decision) => return decision,
-                    Err(doubt) => doubt,
+        let retry = match self.store.shard(layout, hash).look(Hashed { words: &words, hash }) {
+            Some(slot) if self.is_plain(slot, layout, call.plan) => {
+                match self.attempt(slot.seen, &self.first, call, Care::FIRST_TRY) {
+                    Ok(decision) => {
+                        return Answer::new(decision, &self.first, &Refunds::default(), call.ask);
+                    }
+                    Err(retry) => retry,
                 }
             }
-            Some((shard, Seen { cell, mask, word })) => {
-                rarely();
-                return apart(&self.decide_unusual(
-                    (shard.head, cell),
-                    (mask, word),
-                    &{ key },
-                    ask,
-                    time,
-                ));
+            Some(slot) if slot.has(layout) => {
+                if call.plan.is_none() {
+                    rarely();
+                }
+                match self.attempt_found(slot, call, Care::FIRST_TRY) {
+                    Ok(answer) => return answer,
+                    Err(retry) => retry,
+                }
             }
-            None => Doubt::NeedsLock,
+            _ => {
+                rarely();
+                return self.decide_absent(&{ words }, hash, Call { ..call }).copied();
+            }
         };
         rarely();
-        apart(&match doubt {
-            Doubt::NeedsLock => self.decide_locked(&{ key }, hash, ask, time),
-            _ => self.decide_again(doubt, &{ key }, hash, ask, time),
-        })
+        self.decide_again(retry, Hashed { words: &{ words }, hash }, Call { ..call }).copied()
     }
 
-    /// Takes the slot in pairs, which travel in registers. A `Seen` would be stored on every check.
-    #[inline(never)]
-    fn decide_unusual<const WIDTH: usize>(
+    /// One try at a state under `quota`, on a clock reading that it takes itself.
+    #[inline(always)]
+    fn attempt<T: Time>(
         &self,
-        (head, cell): (&Head, &AtomicU64),
-        (mask, word): (u64, u64),
-        key: &[u64; WIDTH],
+        seen: Seen<'_>,
+        quota: &A,
+        call: Call<'_, A, T>,
+        care: Care,
+    ) -> Result<Decision, Retry> {
+        let now = self.read_clock(call.time, care)?;
+        self.attempt_at(seen, quota, call.ask, (now, T::CAN_LAG && !care.is_ordered))
+    }
+
+    #[inline(always)]
+    fn read_clock(&self, time: impl Time, care: Care) -> Result<Nanos, Retry> {
+        let now = time.read(care.is_ordered);
+        if care.may_tidy && now >= self.store.tidy_at() { Err(Retry::Tidy) } else { Ok(now) }
+    }
+
+    #[inline(always)]
+    fn attempt_at(
+        &self,
+        seen: Seen<'_>,
+        quota: &A,
         ask: Ask,
-        time: impl Time,
-    ) -> Decision {
-        match self.attempt_by_rule(head, Seen { cell, mask, word }, ask, time, false) {
-            Ok(decision) => decision,
-            Err(doubt) => self.decide_again(doubt, key, self.hash(key), ask, time),
+        reading: (Nanos, bool),
+    ) -> Result<Decision, Retry> {
+        if quota.can_step() {
+            return seen.attempt(quota, ask, reading);
         }
+        let decision = self.attempt_frozen(Seen { ..seen }, &{ *quota }, Ask { ..ask }, reading)?;
+        Ok(Answer::from(decision).copied().decision)
     }
 
+    /// One try at a state that can be read only while other callers are kept out.
     #[inline(never)]
-    fn decide_again<const WIDTH: usize>(
+    fn attempt_frozen(
         &self,
-        doubt: Doubt,
-        key: &[u64; WIDTH],
+        seen: Seen<'_>,
+        quota: &A,
+        ask: Ask,
+        (now, may_lag): (Nanos, bool),
+    ) -> Result<Decision, Retry> {
+        let mut state = seen.freeze().ok_or(Retry::Raced)?;
+        let trusted = |step: ratecore_algorithms::Step| match may_lag && step.is_narrow {
+            true => Err(Retry::Narrow),
+            false => Ok(step),
+        };
+        let Shape::Log { span } = quota.shape() else {
+            let step = quota.step_with(seen.word, &seen.side, now, ask.cost);
+            let step = trusted(step.ok_or(Retry::Account)?)?;
+            if ask.spends(&step.decision) {
+                state.store(&step);
+            }
+            return Ok(step.decision);
+        };
+        let mut log = self.store.open_log(seen.side, quota.limit(), span);
+        log.prefetch(now, quota.limit());
+        let decision = trusted(quota.consult(seen.word, &log, now, ask.cost))?.decision;
+        if ask.spends(&decision) {
+            state.0.word = quota.charge(seen.word, &mut log, now, ask.cost);
+            log.save();
+        }
+        Ok(self.store.count_overflow(decision.with_overflow(log.is_coarse()), ask))
+    }
+
+    /// For a key that was not found where the first quota's layout would put it.
+    #[inline(never)]
+    fn decide_absent<const WIDTH: usize>(
+        &self,
+        words: &[u64; WIDTH],
         hash: u64,
-        ask: Ask,
-        time: impl Time,
-    ) -> Decision {
-        let attempt = |is_ordered| match self.look(key, hash).ok_or(Doubt::NeedsLock)? {
-            (_, slot) if is_plain(slot) => {
-                update::attempt(slot, &self.algorithm, ask, time, is_ordered)
-            }
-            (shard, slot) => self.attempt_by_rule(shard.head, slot, ask, time, is_ordered),
-        };
-        update::settle(doubt, attempt).unwrap_or_else(|| self.decide_locked(key, hash, ask, time))
+        call: Call<'_, A, impl Time>,
+    ) -> Answer {
+        let (key, layout) = (Hashed { words, hash }, self.layout(WIDTH));
+        if call.plan.is_none()
+            && self.store.shard(layout, hash).is_plain()
+            && let Some((answer, now)) =
+                self.store.admit_quickly(key, (&self.first, layout), call.ask, call.time)
+        {
+            self.tidy_if_due(now);
+            return answer;
+        }
+        self.decide_again(Retry::Narrow, key, call)
     }
 
-    /// One try without the lock, for a slot that is not plain.
-    #[inline(always)]
-    fn attempt_by_rule<T: Time>(
+    /// Decides for any key, after an attempt that ended in `retry`.
+    #[inline(never)]
+    fn decide_again(
         &self,
-        head: &Head,
-        slot: Seen<'_>,
-        ask: Ask,
-        time: T,
-        is_ordered: bool,
-    ) -> Result<Decision, Doubt> {
-        let (seen, rule) = self.rules.resolve(slot).ok_or(Doubt::NeedsLock)?;
-        let is_whole =
-            slot.mask & REBUILDING == 0 && head.is_at(slot.mask) && seen.word <= MAX_WORD;
-        let now = time.read(is_ordered);
-        if !is_whole || now >= rule.until {
-            return Err(Doubt::NeedsLock);
-        }
-        let decision = match rule.verdict(ask.cost) {
-            Some(decision) => decision,
-            None => {
-                let step = AnyAlgorithm::step_from_words(rule.words, seen.word, now, ask.cost);
-                update::commit(seen, step, ask, T::CAN_LAG && !is_ordered)?
-            }
-        };
-        if rule.ends_before_retry(&decision, now) { Err(Doubt::NeedsLock) } else { Ok(decision) }
-    }
-
-    /// Locks the shard that owns `hash`.
-    #[inline(always)]
-    fn lock(&self, width: usize, hash: u64) -> Writer<'_> {
+        mut retry: Retry,
+        key: Hashed<'_>,
+        call: Call<'_, A, impl Time>,
+    ) -> Answer {
+        let (backoff, mut may_tidy) = (Backoff::new(), true);
+        let (plan, now) = (|| call.plan.map(|&plan| plan.into()), || call.time.ordered());
         loop {
-            let writer = Writer::lock(self.shard(width, hash));
-            // A split may have given the hash away while this thread waited.
-            if writer.shard.is(self.shard(width, hash)) {
-                return writer;
+            retry.stand_back(&backoff);
+            if retry == Retry::Tidy {
+                self.store.tidy(now());
+                may_tidy = false;
             }
+            let care = Care { is_ordered: retry == Retry::Narrow, may_tidy };
+            let answer = match self.store.look(key) {
+                None => self.store.admit(key, plan().as_ref(), call.ask, &now),
+                Some(_) if retry == Retry::Account => {
+                    self.store.decide_by_account(key, plan().as_ref(), call.ask, &now)
+                }
+                Some(slot) => match self.attempt_found(slot, call, care) {
+                    Ok(answer) => return answer,
+                    Err(next) => {
+                        retry = next;
+                        continue;
+                    }
+                },
+            };
+            if let Some(answer) = answer {
+                self.tidy_if_due(call.time.quick());
+                return answer;
+            }
+            retry = Retry::Frozen;
         }
     }
 
-    /// Locks each shard in turn. Splits meanwhile make it neither miss nor repeat any hash.
-    fn for_each_shard<'a>(&'a self, mut visit: impl FnMut(&mut Writer<'a>)) {
-        for width in WIDTHS {
-            // With their bits reversed, a shard's hashes are one range, and a split halves it.
-            let mut next = Some(0_u64);
-            while let Some(start) = next {
-                let mut writer = self.lock(width, start.reverse_bits());
-                visit(&mut writer);
-                next = (start | u64::MAX >> writer.books.depth).checked_add(1);
-            }
+    #[inline]
+    fn tidy_if_due(&self, now: Nanos) {
+        if now >= self.store.tidy_at() {
+            self.store.tidy(now);
         }
     }
 
-    pub(crate) fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
-        self.for_each_shard(|writer| {
-            stats.keys += writer.books.keys;
-            stats.overrides += usize::from(writer.books.overrides);
-            stats.overflow_decisions += writer.books.overflow_decisions;
-        });
-        Stats { bytes: self.budget.spent(), ..stats }
+    /// What a check at `now` would do, if it would be one swap away from admitting.
+    #[inline(always)]
+    pub(crate) fn prepare(
+        &self,
+        words: &[u64],
+        cost: u64,
+        plan: Option<&A>,
+        now: Nanos,
+    ) -> Option<Prepared<'_>> {
+        let (key, layout) = (self.store.hashed(words), self.layout(words.len()));
+        let slot = self.store.shard(layout, key.hash).look(key)?;
+        if now >= self.store.tidy_at() {
+            None
+        } else if self.is_plain(slot, layout, plan) {
+            Prepared::new(slot.seen, &self.first, &Refunds::default(), cost, now)
+        } else if slot.has(layout) {
+            self.prepare_found(slot, cost, plan, now)
+        } else {
+            None
+        }
     }
 }
 
 struct Decide<'a, A, T> {
     table: &'a Table<A>,
     hash: Option<u64>,
-    ask: Ask,
-    time: T,
+    call: Call<'a, A, T>,
 }
 
 impl<A: Algorithm, T: Time> Visitor for Decide<'_, A, T> {
-    type Output = Decision;
+    type Output = Answer;
 
     #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Decision {
+    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Answer {
         let hash = match self.hash {
             Some(hash) => hash,
-            None => self.table.hash(&key),
+            None => self.table.store.hashed(&key).hash,
         };
-        self.table.decide(key, hash, self.ask, self.time)
+        self.table.decide(key, hash, self.call)
     }
 }

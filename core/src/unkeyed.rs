@@ -1,21 +1,24 @@
 //! One limit for all callers.
 
+mod account;
+
 use core::fmt;
 use core::time::Duration;
 
-use ratecore_algorithms::{FRESH, History, MAX_WORD, Step, Storage};
-
-use crate::clock::{Time, Timeline, nanos};
-use crate::entry::{Entry, Journal, Stamp};
-use crate::request::{Account, Issuer, Payer};
-use crate::sync::{AtomicU64, Mutex};
-use crate::update::{self, Ask, Doubt, Seen};
+use self::account::State;
+#[cfg(feature = "alloc")]
+use crate::Override;
+use crate::clock::{Time, Timeline, end_of, nanos};
+use crate::state::Ask;
 use crate::{
-    Algorithm, CallerTime, Clock, ClockedTarget, Decision, Nanos, Receipt, Request, SystemClock,
-    Target, TimeSource,
+    Algorithm, CallerTime, Clock, ClockedTarget, Decision, Receipt, Request, SystemClock, Target,
+    TimeSource,
 };
 
-/// One limit for all callers. Unless the algorithm keeps a history, a check is one compare-and-swap.
+/// One limit for all callers. Its verbs are those of the keyed limiter, without the key.
+///
+/// A check is one compare-and-swap. It takes a lock instead under a log or a changed quota, and
+/// while there is an override, a pause or a waiter.
 ///
 /// It needs no allocator, except for a [`SlidingLog`](crate::SlidingLog) or
 /// [`AnyAlgorithm`](crate::AnyAlgorithm), which do not compile without the `alloc` feature.
@@ -45,19 +48,51 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
     /// A limiter on any [`Clock`], or on [`CallerTime`].
     pub fn with_clock(algorithm: A, clock: C) -> Self {
         const { assert!(cfg!(feature = "alloc") || A::FITS_INLINE, "this algorithm needs `alloc`") };
-        let state = State {
-            word: AtomicU64::new(FRESH),
-            algorithm,
-            history: Mutex::new(History::default()),
-            journal: Journal::default(),
-            issuer: Issuer::new(),
-        };
-        Self { state, timeline: Timeline::start(clock) }
+        Self { state: State::new(algorithm), timeline: Timeline::start(clock) }
     }
 
-    /// Forgets all usage. Earlier receipts become void.
+    /// Forgets all usage, and voids earlier receipts. An override or a pause stays.
     pub fn reset(&self) {
-        self.state.with_entry(|entry| entry.reset());
+        self.state.change(|locked| locked.account.reset());
+    }
+
+    fn settle_by(&self, receipt: &Receipt, cost: u64, time: impl Time) -> u64 {
+        if receipt.payer.limiter != self.state.id {
+            return 0;
+        }
+        if cost > receipt.cost {
+            let _ = self.state.charge(cost - receipt.cost, time);
+        }
+        let admission = receipt.admission.filter(|_| cost < receipt.cost);
+        admission.map_or(0, |admission| self.state.refund(&admission, receipt.cost - cost, time))
+    }
+
+    fn pause_by(&self, duration: Duration, time: impl Time) {
+        self.state.change(|locked| locked.account.pause(end_of(Some(duration), time.ordered())));
+    }
+
+    #[cfg(feature = "alloc")]
+    fn set_quota_by(&self, algorithm: A, time: impl Time) {
+        self.state.change(|locked| {
+            let now = time.ordered();
+            // An override that has ended did so into the old quota.
+            locked.meet(now);
+            locked.quota = algorithm.into();
+            locked.meet(now);
+        });
+    }
+
+    #[cfg(feature = "alloc")]
+    fn set_override_by(&self, treatment: Override<A>, duration: Option<Duration>, time: impl Time) {
+        self.state.change(|locked| {
+            let (treatment, now) = (treatment.map(A::into), time.ordered());
+            locked.account.set_override(treatment, &locked.quota, (now, end_of(duration, now)));
+        });
+    }
+
+    #[cfg(feature = "alloc")]
+    fn remove_override_by(&self, time: impl Time) -> bool {
+        self.state.change(|locked| locked.account.remove_override(&locked.quota, time.ordered()))
     }
 }
 
@@ -71,7 +106,7 @@ impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
     /// Spends `cost` permits if all of them are there, and none otherwise.
     #[inline(always)]
     pub fn check_n(&self, cost: u64) -> Decision {
-        self.state.decide(Ask::check(cost), &self.timeline)
+        self.state.decide(Ask::check(cost), &self.timeline).decision
     }
 
     /// The decision that [`check`](Self::check) would give, without spending.
@@ -86,9 +121,44 @@ impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
         Request::new((&self.state, &self.timeline), cost)
     }
 
-    /// Gives back what time has not yet restored of an admission, and says if that was anything.
+    /// Returns an admission's permits, except any that have already refilled, and says if there
+    /// were any.
     pub fn refund(&self, receipt: Receipt) -> bool {
-        self.state.refund(receipt, &self.timeline)
+        self.settle(receipt, 0) != 0
+    }
+
+    /// Corrects an admission to its real `cost`, and says how many permits came back.
+    pub fn settle(&self, receipt: Receipt, cost: u64) -> u64 {
+        self.settle_by(&receipt, cost, &self.timeline)
+    }
+
+    /// Spends `cost` for something that has already happened, whether or not it is there, and
+    /// gives the standing afterwards.
+    pub fn charge(&self, cost: u64) -> Decision {
+        self.state.charge(cost, &self.timeline)
+    }
+
+    /// Lets nothing pass, waiters included, until `duration` is over. A longer pause stands.
+    pub fn pause(&self, duration: Duration) {
+        self.pause_by(duration, &self.timeline);
+    }
+
+    /// Changes the quota. What has been used carries over, and no change refills it.
+    #[cfg(feature = "alloc")]
+    pub fn set_quota(&self, algorithm: A) {
+        self.set_quota_by(algorithm, &self.timeline);
+    }
+
+    /// Puts `treatment` in place of the quota, for `duration` or until told otherwise.
+    #[cfg(feature = "alloc")]
+    pub fn set_override(&self, treatment: Override<A>, duration: Option<Duration>) {
+        self.set_override_by(treatment, duration, &self.timeline);
+    }
+
+    /// Ends the override now, and says if there was one.
+    #[cfg(feature = "alloc")]
+    pub fn remove_override(&self) -> bool {
+        self.remove_override_by(&self.timeline)
     }
 }
 
@@ -103,7 +173,7 @@ impl<A: Algorithm> UnkeyedLimiter<A, CallerTime> {
     /// [`check_n`](Self::check_n) at `now`.
     #[inline(always)]
     pub fn check_n_at(&self, cost: u64, now: Duration) -> Decision {
-        self.state.decide(Ask::check(cost), nanos(now))
+        self.state.decide(Ask::check(cost), nanos(now)).decision
     }
 
     /// [`peek`](Self::peek) at `now`.
@@ -120,137 +190,50 @@ impl<A: Algorithm> UnkeyedLimiter<A, CallerTime> {
 
     /// [`refund`](Self::refund) at `now`.
     pub fn refund_at(&self, receipt: Receipt, now: Duration) -> bool {
-        self.state.refund(receipt, nanos(now))
+        self.settle_at(receipt, 0, now) != 0
+    }
+
+    /// [`settle`](Self::settle) at `now`.
+    pub fn settle_at(&self, receipt: Receipt, cost: u64, now: Duration) -> u64 {
+        self.settle_by(&receipt, cost, nanos(now))
+    }
+
+    /// [`charge`](Self::charge) at `now`.
+    pub fn charge_at(&self, cost: u64, now: Duration) -> Decision {
+        self.state.charge(cost, nanos(now))
+    }
+
+    /// [`pause`](Self::pause) from `now`.
+    pub fn pause_at(&self, duration: Duration, now: Duration) {
+        self.pause_by(duration, nanos(now));
+    }
+
+    /// [`set_quota`](Self::set_quota) at `now`.
+    #[cfg(feature = "alloc")]
+    pub fn set_quota_at(&self, algorithm: A, now: Duration) {
+        self.set_quota_by(algorithm, nanos(now));
+    }
+
+    /// [`set_override`](Self::set_override) at `now`.
+    #[cfg(feature = "alloc")]
+    pub fn set_override_at(
+        &self,
+        treatment: Override<A>,
+        duration: Option<Duration>,
+        now: Duration,
+    ) {
+        self.set_override_by(treatment, duration, nanos(now));
+    }
+
+    /// [`remove_override`](Self::remove_override) at `now`.
+    #[cfg(feature = "alloc")]
+    pub fn remove_override_at(&self, now: Duration) -> bool {
+        self.remove_override_by(nanos(now))
     }
 }
 
 impl<A: Algorithm, C> fmt::Debug for UnkeyedLimiter<A, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("UnkeyedLimiter")
-            .field("algorithm", &self.state.algorithm)
-            .finish_non_exhaustive()
-    }
-}
-
-/// Where the history of an `A` is kept.
-pub trait Room {
-    type Lots: Storage + Default + Send;
-}
-
-impl<A: Algorithm> Room for A {
-    #[cfg(feature = "alloc")]
-    type Lots = crate::lots::Lots;
-    #[cfg(not(feature = "alloc"))]
-    type Lots = A::Inline;
-}
-
-pub struct State<A: Algorithm> {
-    word: AtomicU64,
-    algorithm: A,
-    history: Mutex<History<<A as Room>::Lots>>,
-    journal: Journal,
-    issuer: Issuer,
-}
-
-impl<A: Algorithm> State<A> {
-    #[inline(always)]
-    fn look(&self) -> Seen<'_> {
-        Seen::load(&self.word, 0)
-    }
-
-    #[inline(always)]
-    fn attempt(&self, ask: Ask, time: impl Time, is_ordered: bool) -> Result<Decision, Doubt> {
-        if !self.algorithm.can_step() {
-            return Err(Doubt::NeedsLock);
-        }
-        update::attempt(self.look(), &self.algorithm, ask, time, is_ordered)
-    }
-
-    #[inline(always)]
-    fn decide(&self, ask: Ask, time: impl Time) -> Decision {
-        match self.attempt(ask, time, false) {
-            Ok(decision) => decision,
-            Err(doubt) => update::apart(&self.decide_slowly(doubt, ask, time)),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn decide_slowly(&self, doubt: Doubt, ask: Ask, time: impl Time) -> Decision {
-        if let Some(decision) =
-            update::settle(doubt, |is_ordered| self.attempt(ask, time, is_ordered))
-        {
-            return decision;
-        }
-        let (algorithm, history) = (&self.algorithm, &mut *self.history.lock());
-        loop {
-            let seen = self.look();
-            let (decision, now) = update::consult(seen.word, history, algorithm, ask.cost, time, 0);
-            let spends = ask.spends(&decision);
-            #[cfg(feature = "alloc")]
-            if spends && let Some(lots) = crate::lots::wanted(algorithm, seen.word, history, now) {
-                // Without the room, the history blurs and the decision says so.
-                crate::lots::resize(history, lots);
-            }
-            if !spends || seen.rewrite(|word| algorithm.charge(word, history, now, ask.cost)) {
-                return decision.with_overflow(history.is_blurred());
-            }
-        }
-    }
-
-    fn refund(&self, receipt: Receipt, time: impl Time) -> bool {
-        let refund = |(_, charge)| self.with_entry(|entry| entry.refund(charge, time));
-        receipt.redeem(self.issuer).is_some_and(refund)
-    }
-
-    fn with_entry<R>(&self, change: impl FnOnce(Entry<'_, <A as Room>::Lots>) -> R) -> R {
-        let history = &mut *self.history.lock();
-        let (algorithm, journal) = (Some(self.algorithm.into()), &self.journal);
-        change(Entry {
-            seen: self.look(),
-            history,
-            algorithm,
-            until: Nanos::MAX,
-            journal,
-            changes: 0,
-        })
-    }
-}
-
-impl<'a, A: Algorithm, T: Time> Account<'a> for (&'a State<A>, T) {
-    type Time = T;
-    type Storage = <A as Room>::Lots;
-
-    #[inline(always)]
-    fn time(&self) -> T {
-        self.1
-    }
-
-    #[inline(always)]
-    fn decide(&self, ask: Ask) -> Decision {
-        self.0.decide(ask, self.1)
-    }
-
-    #[inline(always)]
-    fn plan(&self, cost: u64, now: Nanos) -> Option<(Seen<'a>, Step, Stamp)> {
-        let seen = Some(self.0.look()).filter(|seen| seen.word <= MAX_WORD)?;
-        Some((seen, self.0.algorithm.step(seen.word, now, cost)?, self.stamp()))
-    }
-
-    #[inline(always)]
-    fn stamp(&self) -> Stamp {
-        self.0.journal.stamp(0)
-    }
-
-    fn payer(&self) -> Payer {
-        Payer {
-            issuer: self.0.issuer,
-            #[cfg(feature = "alloc")]
-            key: crate::key::Packed::default(),
-        }
-    }
-
-    fn with_entry<R>(&self, change: impl FnOnce(Entry<'_, Self::Storage>) -> R) -> Option<R> {
-        Some(self.0.with_entry(change))
+        f.debug_struct("UnkeyedLimiter").finish_non_exhaustive()
     }
 }

@@ -23,17 +23,27 @@ pub trait Time: Copy {
     fn shared(self, _reading: &mut Option<Nanos>) -> Nanos {
         self.quick()
     }
+
+    /// Blocks on the clock, if there is one.
+    #[cfg(feature = "std")]
+    fn sleep(self, _duration: Duration) {}
 }
 
 /// A clock, and its reading at the limiter's start.
 pub struct Timeline<C> {
-    pub(crate) clock: C,
+    clock: C,
     origin: Nanos,
 }
 
 impl<C: TimeSource> Timeline<C> {
     pub(crate) fn start(clock: C) -> Self {
-        Self { origin: clock.origin(), clock }
+        Self { origin: clock.reading().unwrap_or(0), clock }
+    }
+
+    /// The time, unless only callers know it.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn now(&self) -> Option<Nanos> {
+        self.clock.reading().map(|reading| self.since_start(reading))
     }
 
     #[inline(always)]
@@ -72,6 +82,11 @@ impl<C: Clock> Time for &Timeline<C> {
             None => *reading.insert(self.clock.now()),
         };
         self.since_start(now)
+    }
+
+    #[cfg(feature = "std")]
+    fn sleep(self, duration: Duration) {
+        self.clock.sleep(duration);
     }
 }
 
@@ -113,4 +128,9 @@ impl<T: Time> Time for ReadAlready<T> {
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
     Nanos::try_from(duration.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+/// When something ends that starts at `now`. Without a duration, that is never.
+pub(crate) fn end_of(duration: Option<Duration>, now: Nanos) -> Nanos {
+    duration.map_or(Nanos::MAX, |duration| now.saturating_add(nanos(duration)))
 }

@@ -18,17 +18,25 @@ pub trait Visitor {
 }
 
 /// A packed key of any width, for what is not on a hot path.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Packed {
     words: [u64; MAX_WIDTH],
     width: usize,
 }
 
 impl Packed {
+    #[inline(always)]
     pub(crate) fn new(key: &(impl Key + ?Sized), digest_key: &DigestKey) -> Self {
         key.pack(digest_key, Self::default())
     }
 
+    pub(crate) fn from_words(key: &[u64]) -> Self {
+        let mut packed = Self { width: key.len(), ..Self::default() };
+        packed.words[..key.len()].copy_from_slice(key);
+        packed
+    }
+
+    #[inline]
     pub(crate) fn words(&self) -> &[u64] {
         &self.words[..self.width]
     }

@@ -4,8 +4,6 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::clock::nanos;
-use crate::request::Account;
-use crate::update::Ask;
 use crate::{
     Algorithm, CallerTime, Decision, Key, Limiter, NoRoom, Override, Receipt, Request, Target,
 };
@@ -40,7 +38,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
         cost: u64,
         now: Duration,
     ) -> Decision {
-        self.account(key, nanos(now)).decide(Ask::check(cost))
+        self.under(None).check_n_at(key, cost, now)
     }
 
     /// [`peek`](Self::peek) at `now`.
@@ -56,7 +54,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
         decisions: &mut Vec<Decision>,
         now: Duration,
     ) {
-        self.table.check_batch(requests.into_iter(), nanos(now), decisions);
+        self.under(None).check_batch_at(requests, decisions, now);
     }
 
     /// [`request`](Self::request) at `now`.
@@ -67,12 +65,27 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
         cost: u64,
         now: Duration,
     ) -> Request<'a, impl Target<'a> + use<'a, K, A, Q>> {
-        Request::new(self.account(key, nanos(now)), cost)
+        self.under(None).request_at(key, cost, now)
     }
 
     /// [`refund`](Self::refund) at `now`, which must not be before the key's latest check.
     pub fn refund_at(&self, receipt: Receipt, now: Duration) -> bool {
-        self.redeem(receipt, nanos(now))
+        self.settle_at(receipt, 0, now) != 0
+    }
+
+    /// [`settle`](Self::settle) at `now`, which must not be before the key's latest check.
+    pub fn settle_at(&self, receipt: Receipt, cost: u64, now: Duration) -> u64 {
+        self.settle_by(&receipt, cost, nanos(now))
+    }
+
+    /// [`charge`](Self::charge) at `now`, which must not be before the key's latest check.
+    pub fn charge_at<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+        cost: u64,
+        now: Duration,
+    ) -> Decision {
+        self.under(None).charge_at(key, cost, now)
     }
 
     /// [`set_quota`](Self::set_quota) at `now`, which must not be before the latest check.
@@ -81,7 +94,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     ///
     /// As for [`set_quota`](Self::set_quota).
     pub fn set_quota_at(&self, algorithm: A, now: Duration) -> Result<(), NoRoom> {
-        self.table.set_quota(algorithm.into(), nanos(now))
+        self.table.store.set_quota(&algorithm.into(), &|| nanos(now))
     }
 
     /// [`set_override`](Self::set_override) at `now`.
@@ -96,11 +109,33 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
         duration: Option<Duration>,
         now: Duration,
     ) -> Result<(), NoRoom> {
-        self.table.set_override(self.pack(key).words(), treatment, duration, nanos(now))
+        let treatment = treatment.map(A::into);
+        self.with_key(key, nanos(now), |store, key, now| {
+            store.set_override(key, treatment, duration, now)
+        })
     }
 
     /// [`remove_override`](Self::remove_override) at `now`.
     pub fn remove_override_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> bool {
-        self.table.remove_override(self.pack(key).words(), nanos(now))
+        self.with_key(key, nanos(now), |store, key, now| store.remove_override(key, now))
+    }
+
+    /// [`pause`](Self::pause) from `now`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`pause`](Self::pause).
+    pub fn pause_at<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+        duration: Duration,
+        now: Duration,
+    ) -> Result<(), NoRoom> {
+        self.with_key(key, nanos(now), |store, key, now| store.pause(key, duration, now))
+    }
+
+    /// [`shrink`](Self::shrink) at `now`.
+    pub fn shrink_at(&self, now: Duration) {
+        self.table.store.shrink(nanos(now));
     }
 }

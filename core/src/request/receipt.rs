@@ -3,11 +3,12 @@
 use core::fmt;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::entry::Charge;
-#[cfg(feature = "alloc")]
-use crate::key::Packed;
+use ratecore_algorithms::Admission;
 
-/// The right to refund one admission, once. Dropping it keeps the permits spent.
+#[cfg(feature = "alloc")]
+use crate::{AnyAlgorithm, key::Packed};
+
+/// The right to refund or settle one admission, once. Dropping it keeps the permits spent.
 ///
 /// It borrows nothing, so it can be held while the request is served. It can be neither used twice
 /// nor copied:
@@ -25,16 +26,10 @@ use crate::key::Packed;
 /// }
 /// ```
 pub struct Receipt {
-    pub(super) payer: Payer,
-    pub(super) charge: Option<Charge>,
-}
-
-impl Receipt {
-    /// What to give back and to whom, if `issuer` made this receipt.
-    pub(crate) fn redeem(self, issuer: Issuer) -> Option<(Payer, Charge)> {
-        let charge = self.charge.filter(|_| self.payer.issuer == issuer)?;
-        Some((self.payer, charge))
-    }
+    pub(crate) payer: Payer,
+    pub(crate) cost: u64,
+    /// `None` if there is nothing to give back.
+    pub(crate) admission: Option<Admission>,
 }
 
 /// Leaves out the key, which may be a secret.
@@ -44,20 +39,45 @@ impl fmt::Debug for Receipt {
     }
 }
 
+/// Whose permits an admission took.
 pub struct Payer {
-    pub(crate) issuer: Issuer,
+    pub(crate) limiter: LimiterId,
     #[cfg(feature = "alloc")]
+    pub(crate) key: Option<KeyedPayer>,
+}
+
+#[cfg(feature = "alloc")]
+pub(crate) struct KeyedPayer {
     pub(crate) key: Packed,
+    pub(crate) plan: Option<AnyAlgorithm>,
+    /// How often the limiter had voided all of its receipts.
+    pub(crate) voidings: u64,
+}
+
+impl Payer {
+    pub(super) fn is(&self, other: &Self) -> bool {
+        #[cfg(feature = "alloc")]
+        if self.key.as_ref().map(|it| &it.key) != other.key.as_ref().map(|it| &it.key) {
+            return false;
+        }
+        self.limiter == other.limiter
+    }
 }
 
 /// Tells limiters apart, as an address cannot once they have moved.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Issuer(usize);
+pub struct LimiterId(usize);
 
-impl Issuer {
+impl LimiterId {
     pub(crate) fn new() -> Self {
         // Not through the loom shim, whose atomics cannot be static. It orders nothing.
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         Self(NEXT.fetch_add(1, Relaxed))
+    }
+
+    /// One bit of a word, which different limiters seldom share.
+    #[inline(always)]
+    pub(super) fn bit(self) -> u64 {
+        1 << (self.0 % 64)
     }
 }

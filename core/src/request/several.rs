@@ -1,24 +1,20 @@
 //! Several limits in one call.
 //!
 //! Every limit is asked before any is charged, so a refusal writes nothing. Only a race between
-//! the two passes leaves something to undo.
+//! the two passes, or a key that is named twice, leaves something to undo.
 
 use core::mem;
-use core::time::Duration;
 
-use ratecore_algorithms::Ticket;
-
-use super::{Request, Target};
+use super::requests::Visit;
+use super::{Payer, Progress, Request, Requests, Target};
 use crate::clock::Time;
-use crate::entry::Charge;
-use crate::update::Seen;
+use crate::state::Ask;
 use crate::{Decision, Nanos};
 
 /// Charges all of `requests`, or leaves none of them charged.
 ///
 /// They may be for different limiters, keys and algorithms. On the system clock they share one
-/// reading. To charge one key of one limiter twice, add the costs: as two requests they are still
-/// charged together or not at all, but a denial's wait may be too short.
+/// reading. Requests for the same key of one limiter add up.
 ///
 /// ```
 /// use ratecore::{FixedWindow, Gcra, Limiter, UnkeyedLimiter, check_all};
@@ -36,14 +32,20 @@ use crate::{Decision, Nanos};
 /// ```
 #[inline(always)]
 pub fn check_all(mut requests: impl Requests) -> Outcome {
-    let outcome = Outcome { decision: Decision::unlimited(), binding: None };
-    let mut tally = Tally { outcome, remaining: u64::MAX, next: 0, reading: None };
-    requests.prepare(&mut tally);
-    tally.next = 0;
-    if tally.outcome.decision.is_allowed() && !requests.commit(&mut tally) {
-        requests.undo();
+    let mut asked = Prepare { outcome: Outcome::NONE, reading: None, limiters: 0, repeats: 0 };
+    requests.visit(&mut asked, &mut 0);
+    let mut commit = Commit(asked.outcome);
+    if commit.0.decision.is_allowed() {
+        requests.visit(&mut commit, &mut 0);
+        if commit.0.decision.is_allowed() {
+            return commit.0;
+        }
+        requests.visit(&mut Undo, &mut 0);
     }
-    tally.outcome
+    if asked.repeats != 0 {
+        return add_up_repeats(&mut requests, commit.0);
+    }
+    commit.0
 }
 
 /// The answer to [`check_all`].
@@ -58,199 +60,135 @@ pub struct Outcome {
     pub binding: Option<usize>,
 }
 
-/// A [`Request`], or a tuple, array, slice, `Option` or mutable reference of such.
-pub trait Requests: Passes {}
+impl Outcome {
+    const NONE: Self = Self { decision: Decision::unlimited(), binding: None };
 
-impl<P: Passes> Requests for P {}
-
-pub trait Passes {
-    fn prepare(&mut self, tally: &mut Tally);
-
-    /// Stops at the first denial, and returns whether there was none.
-    fn commit(&mut self, tally: &mut Tally) -> bool;
-
-    fn undo(&mut self);
+    #[inline(always)]
+    fn offer(&mut self, position: usize, decision: Decision) {
+        if self.binding.is_none() || decision.is_tighter_than(&self.decision) {
+            *self = Self { decision, binding: Some(position) };
+        }
+    }
 }
 
-pub struct Tally {
+struct Prepare {
     outcome: Outcome,
-    /// Of the outcome's decision, while that allows.
-    remaining: u64,
-    next: usize,
     reading: Option<Nanos>,
+    /// A bit for each limiter so far, and for each that may have come up twice.
+    limiters: u64,
+    repeats: u64,
 }
 
-impl Tally {
+impl Visit for Prepare {
     #[inline(always)]
-    fn offer(&mut self, decision: Decision) {
-        let remaining = decision.remaining();
-        let binds = match (decision.is_allowed(), self.outcome.decision.is_allowed()) {
-            (true, true) => remaining < self.remaining || self.outcome.binding.is_none(),
-            (false, false) => wait(&decision) > wait(&self.outcome.decision),
-            (allows, _) => !allows,
-        };
-        if binds {
-            (self.outcome, self.remaining) =
-                (Outcome { decision, binding: Some(self.next) }, remaining);
-        }
-        self.next += 1;
-    }
-}
-
-fn wait(denial: &Decision) -> Duration {
-    denial.retry_after().unwrap_or(Duration::MAX)
-}
-
-pub(super) enum Progress<'a> {
-    Unplanned,
-    /// One swap away from being charged.
-    Planned {
-        seen: Seen<'a>,
-        word: u64,
-    },
-    Charged,
-}
-
-impl<'a, T: Target<'a>> Request<'a, T> {
-    #[cold]
-    #[inline(never)]
-    fn peek_slowly(&self) -> Decision {
-        self.peek()
-    }
-}
-
-impl<'a, T: Target<'a>> Passes for Request<'a, T> {
-    #[inline(always)]
-    fn prepare(&mut self, tally: &mut Tally) {
-        let now = self.target.time().shared(&mut tally.reading);
-        self.progress = Progress::Unplanned;
-        match self.target.plan(self.cost, now) {
-            Some((seen, step, stamp)) if step.decision.is_allowed() => {
-                let charge = Charge { ticket: Ticket::new(&step.decision, self.cost), stamp };
-                (self.progress, self.charge) =
-                    (Progress::Planned { seen, word: step.word }, Some(charge));
-                tally.offer(step.decision);
+    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
+        let Request { target, cost, ahead, progress, .. } = request;
+        self.repeats |= self.limiters & target.limiter().bit();
+        self.limiters |= target.limiter().bit();
+        let now = target.time().shared(&mut self.reading);
+        match target.prepare(*cost, now) {
+            Some(prepared) => {
+                *progress = Progress::Prepared(prepared);
+                self.outcome.offer(position, prepared.step.decision);
             }
-            // The shared reading is older than this state, so it cannot be the ground for a denial.
-            _ => tally.offer(self.peek_slowly()),
+            None => {
+                *progress = Progress::Uncharged;
+                // The shared reading is older than this state, so it cannot be the ground for a denial.
+                self.outcome.offer(
+                    position,
+                    decide_apart(target, Ask::peek(*cost).behind(*ahead)).decision,
+                );
+            }
         }
     }
+}
 
+/// Stops at the first denial.
+struct Commit(Outcome);
+
+impl Visit for Commit {
     #[inline(always)]
-    fn commit(&mut self, tally: &mut Tally) -> bool {
-        if let Progress::Planned { seen, word } = self.progress
-            && seen.replace(word)
+    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
+        let Request { target, cost, ahead, progress, .. } = request;
+        if !self.0.decision.is_allowed() {
+            return;
+        }
+        if let Progress::Prepared(prepared) = progress
+            && prepared.seen.commit(&prepared.step)
         {
-            self.progress = Progress::Charged;
-            tally.next += 1;
-            return true;
+            *progress = Progress::Charged(Some(prepared.admission));
+            return;
         }
-        let decision = self.charge();
-        tally.offer(decision);
-        decision.is_allowed()
+        let answer = decide_apart(target, Ask::check(*cost).behind(*ahead));
+        if answer.decision.is_allowed() {
+            *progress = Progress::Charged(answer.admission);
+        }
+        self.0.offer(position, answer.decision);
     }
+}
 
+/// Keeps a whole check out of each caller's code.
+#[cold]
+#[inline(never)]
+fn decide_apart<'a>(target: &impl Target<'a>, ask: Ask) -> crate::state::Answer {
+    target.decide(ask)
+}
+
+struct Undo;
+
+impl Visit for Undo {
     #[inline(always)]
-    fn undo(&mut self) {
-        if let Progress::Charged = mem::replace(&mut self.progress, Progress::Unplanned)
-            && let Some(charge) = self.charge
+    fn request<'a, T: Target<'a>>(&mut self, _: usize, request: &mut Request<'a, T>) {
+        if let Progress::Charged(Some(admission)) =
+            mem::replace(&mut request.progress, Progress::Uncharged)
         {
-            self.target.with_entry(|entry| entry.refund(charge, self.target.time()));
+            request.target.refund(&admission, request.cost);
         }
     }
 }
 
-impl<P: Passes> Passes for Option<P> {
-    #[inline(always)]
-    fn prepare(&mut self, tally: &mut Tally) {
-        match self {
-            Some(requests) => requests.prepare(tally),
-            None => tally.next += 1,
+/// Asks again for each key that is named more than once, with the sum of its costs so far.
+#[cold]
+#[inline(never)]
+fn add_up_repeats(requests: &mut impl Requests, denial: Outcome) -> Outcome {
+    /// Sums the costs of `payer`'s requests up to `position`, and asks for that sum there.
+    struct AddUp<'o> {
+        position: usize,
+        payer: Payer,
+        sum: u64,
+        outcome: &'o mut Outcome,
+    }
+
+    impl Visit for AddUp<'_> {
+        fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
+            if position <= self.position && request.target.payer().is(&self.payer) {
+                self.sum = self.sum.saturating_add(request.cost);
+            }
+            if position == self.position {
+                let ask = Ask::peek(self.sum).behind(request.ahead);
+                self.outcome.offer(position, decide_apart(&request.target, ask).decision);
+            }
+        }
+    }
+
+    /// Finds the first request from a position on.
+    struct Next(usize, Option<(usize, Payer)>);
+
+    impl Visit for Next {
+        fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
+            if position >= self.0 && self.1.is_none() {
+                self.1 = Some((position, request.target.payer()));
+            }
         }
     }
 
-    #[inline(always)]
-    fn commit(&mut self, tally: &mut Tally) -> bool {
-        tally.next += usize::from(self.is_none());
-        self.as_mut_slice().commit(tally)
+    let (mut outcome, mut next) = (Outcome::NONE, Next(0, None));
+    loop {
+        requests.visit(&mut next, &mut 0);
+        let Some((position, payer)) = next.1.take() else { break };
+        requests.visit(&mut AddUp { position, payer, sum: 0, outcome: &mut outcome }, &mut 0);
+        next.0 = position + 1;
     }
-
-    #[inline(always)]
-    fn undo(&mut self) {
-        self.as_mut_slice().undo();
-    }
-}
-
-impl<P: Passes + ?Sized> Passes for &mut P {
-    #[inline(always)]
-    fn prepare(&mut self, tally: &mut Tally) {
-        P::prepare(self, tally);
-    }
-
-    #[inline(always)]
-    fn commit(&mut self, tally: &mut Tally) -> bool {
-        P::commit(self, tally)
-    }
-
-    #[inline(always)]
-    fn undo(&mut self) {
-        P::undo(self);
-    }
-}
-
-macro_rules! sequence_passes {
-    ($([$($generics:tt)*] $sequence:ty;)*) => {$(
-        impl<P: Passes, $($generics)*> Passes for $sequence {
-            #[inline(always)]
-            fn prepare(&mut self, tally: &mut Tally) {
-                for requests in self.iter_mut() {
-                    requests.prepare(tally);
-                }
-            }
-
-            #[inline(always)]
-            fn commit(&mut self, tally: &mut Tally) -> bool {
-                self.iter_mut().all(|requests| requests.commit(tally))
-            }
-
-            #[inline(always)]
-            fn undo(&mut self) {
-                self.iter_mut().for_each(P::undo);
-            }
-        }
-    )*};
-}
-
-sequence_passes! {
-    [] [P];
-    [const N: usize] [P; N];
-}
-
-macro_rules! tuple_passes {
-    ($(($($field:tt $requests:ident),*))*) => {$(
-        impl<$($requests: Passes),*> Passes for ($($requests,)*) {
-            #[inline(always)]
-            fn prepare(&mut self, tally: &mut Tally) {
-                $(self.$field.prepare(tally);)*
-            }
-
-            #[inline(always)]
-            fn commit(&mut self, tally: &mut Tally) -> bool {
-                $(self.$field.commit(tally))&&*
-            }
-
-            #[inline(always)]
-            fn undo(&mut self) {
-                $(self.$field.undo();)*
-            }
-        }
-    )*};
-}
-
-tuple_passes! {
-    (0 A, 1 B)
-    (0 A, 1 B, 2 C)
-    (0 A, 1 B, 2 C, 3 D)
-    (0 A, 1 B, 2 C, 3 D, 4 E)
-    (0 A, 1 B, 2 C, 3 D, 4 E, 5 F)
+    // Permits may have come back since the denial, which stands all the same.
+    if outcome.decision.is_allowed() { denial } else { outcome }
 }

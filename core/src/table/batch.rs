@@ -4,10 +4,10 @@ use alloc::vec::Vec;
 
 use ratecore_algorithms::Step;
 
-use super::Table;
+use super::{Call, Table};
 use crate::clock::{ReadAlready, Time};
 use crate::key::Visitor;
-use crate::update::Ask;
+use crate::state::Ask;
 use crate::{Algorithm, Decision, Key};
 
 /// Enough misses to keep the memory system busy, and few enough lines to stay in the first cache.
@@ -17,11 +17,12 @@ impl<A: Algorithm> Table<A> {
     pub(crate) fn check_batch<'k, Q: Key + ?Sized + 'k, T: Time>(
         &self,
         requests: impl Iterator<Item = (&'k Q, u64)>,
+        plan: Option<&A>,
         time: T,
         decisions: &mut Vec<Decision>,
     ) {
         let mut requests = requests
-            .map(|(key, cost)| (key, cost, key.pack(self.digest_key(), Fetch(self))))
+            .map(|(key, cost)| (key, cost, key.pack(self.store.digest_key(), Fetch(self))))
             .fuse();
         while let Some(first) = requests.next() {
             let (mut chunk, mut len) = ([first; CHUNK], 1);
@@ -34,7 +35,7 @@ impl<A: Algorithm> Table<A> {
             decisions.extend(chunk[..len].iter().map(
                 #[inline(always)]
                 |&request| {
-                    let decision = self.check_fetched(request, ReadAlready(now, time));
+                    let decision = self.check_fetched(request, plan, ReadAlready(now, time));
                     any_denied |= !decision.is_allowed();
                     decision
                 },
@@ -43,7 +44,7 @@ impl<A: Algorithm> Table<A> {
                 // A denial is confirmed only if it is narrow, which assumes a recent reading.
                 let lag = time.quick().saturating_sub(now);
                 if lag > Step::NARROW / 2 {
-                    self.confirm(&chunk[..len], &mut decisions[start..], time);
+                    self.confirm(&chunk[..len], &mut decisions[start..], plan, time);
                 }
             }
         }
@@ -53,9 +54,10 @@ impl<A: Algorithm> Table<A> {
     fn check_fetched(
         &self,
         (key, cost, hash): (&(impl Key + ?Sized), u64, u64),
+        plan: Option<&A>,
         time: impl Time,
     ) -> Decision {
-        self.decide_key(key, Some(hash), Ask::check(cost), time)
+        self.decide_key(key, Some(hash), Call { ask: Ask::check(cost), plan, time }).decision
     }
 
     /// Checks the denials again. One stands if its key has been admitted since, or the key's
@@ -65,12 +67,13 @@ impl<A: Algorithm> Table<A> {
         &self,
         chunk: &[(&(impl Key + ?Sized), u64, u64)],
         decisions: &mut [Decision],
+        plan: Option<&A>,
         time: impl Time,
     ) {
         for (at, &request @ (.., hash)) in chunk.iter().enumerate() {
             let mut from_here = chunk[at..].iter().zip(&decisions[at..]);
             if !from_here.any(|(&(.., other), decision)| other == hash && decision.is_allowed()) {
-                decisions[at] = self.check_fetched(request, time);
+                decisions[at] = self.check_fetched(request, plan, time);
             }
         }
     }
@@ -84,8 +87,8 @@ impl<A: Algorithm> Visitor for Fetch<'_, A> {
 
     #[inline(always)]
     fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> u64 {
-        let hash = self.0.hash(&key);
-        self.0.shard(WIDTH, hash).prefetch(hash);
+        let hash = self.0.store.hashed(&key).hash;
+        self.0.store.shard(self.0.layout(WIDTH), hash).prefetch(hash);
         hash
     }
 }

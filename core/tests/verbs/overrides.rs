@@ -5,8 +5,6 @@ use ratecore::{CallerTime, Denial, Limiter, NoRoom, Override};
 use crate::common::{HOUR, MINUTE, NANOSECOND, SECOND, START, count_allowed, gcra, log};
 use crate::{ALICE, BOB, KIB, Spending, each, each_pair, keyed, keyed_within, quota, seconds};
 
-const MAX_OVERRIDES: u64 = 131_072;
-
 #[test]
 fn an_override_grants_only_the_difference_and_only_to_its_key() {
     for (plain, plan) in each_pair("60/min", "70/min") {
@@ -108,24 +106,13 @@ fn overrides_follow_the_callers_time() {
 }
 
 #[test]
-fn every_override_up_to_the_cap_holds_and_the_next_is_refused() {
-    let (limiter, clock) = keyed(gcra("1/hour", 1));
-    let set = |key, duration| limiter.set_override(&key, quota(gcra("1/hour", 2 + key)), duration);
-    set(0, Some(SECOND)).unwrap();
-    (1..MAX_OVERRIDES).try_for_each(|key| set(key, None)).unwrap();
-    assert!((0..MAX_OVERRIDES).all(|key| limiter.check(&key).remaining() == 1 + key));
-
-    assert_eq!(set(MAX_OVERRIDES, None), Err(NoRoom::Overrides));
-    assert_eq!(limiter.left(&MAX_OVERRIDES), 1);
-    assert!(NoRoom::Overrides.to_string().contains("131072"));
-
-    // One may still be replaced, and one that is removed or has ended makes room.
-    set(1, None).unwrap();
-    assert!(limiter.remove_override(BOB));
-    set(MAX_OVERRIDES, None).unwrap();
-    clock.advance(SECOND);
-    set(MAX_OVERRIDES + 1, None).unwrap();
-    assert_eq!(limiter.stats().overrides as u64, MAX_OVERRIDES);
+fn any_number_of_overrides_can_each_have_their_own_quota() {
+    const KEYS: u64 = 200_000;
+    let (limiter, _) = keyed(gcra("1/hour", 1));
+    let set = |key| limiter.set_override(&key, quota(gcra("1/hour", 2 + key)), None);
+    (0..KEYS).try_for_each(set).unwrap();
+    assert!((0..KEYS).all(|key| limiter.check(&key).remaining() == 1 + key));
+    assert_eq!(limiter.stats().overrides as u64, KEYS);
 }
 
 #[test]

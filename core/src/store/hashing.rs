@@ -6,13 +6,13 @@ use siphasher::sip::SipHasher24;
 
 use crate::key::DigestKey;
 
-pub(super) struct Secrets {
+pub(crate) struct Secrets {
     hasher: ahash::RandomState,
-    pub(super) digest_key: DigestKey,
+    pub(crate) digest_key: DigestKey,
 }
 
 impl Secrets {
-    pub(super) fn new(seed: &[u8; 32]) -> Self {
+    pub(crate) fn new(seed: &[u8; 32]) -> Self {
         // Derived apart, so that what timing might reveal of one says nothing of the other.
         let derive = |label: u8| {
             let mut hasher = SipHasher24::new();
@@ -28,7 +28,7 @@ impl Secrets {
     }
 
     #[inline(always)]
-    pub(super) fn hash(&self, key: &[u64]) -> u64 {
+    pub(crate) fn hash(&self, key: &[u64]) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         let (pairs, rest) = key.as_chunks();
         for &[low, high] in pairs {

@@ -1,0 +1,95 @@
+//! One key of a table, as a [`Request`](crate::Request) sees it.
+
+use ratecore_algorithms::Admission;
+
+use crate::clock::Time;
+use crate::key::{Packed, Visitor};
+use crate::queue::Queue;
+use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
+use crate::state::{Answer, Ask};
+use crate::table::{Call, Table};
+use crate::{Algorithm, Key, Nanos};
+
+pub(crate) struct KeyTarget<'a, A, Q: ?Sized, T> {
+    pub(crate) table: &'a Table<A>,
+    pub(crate) key: &'a Q,
+    pub(crate) plan: Option<&'a A>,
+    pub(crate) time: T,
+    /// How often the limiter had voided all of its receipts before this request was made.
+    pub(crate) voidings: u64,
+}
+
+impl<A: Algorithm, Q: Key + ?Sized, T> KeyTarget<'_, A, Q, T> {
+    #[inline(always)]
+    fn packed(&self) -> Packed {
+        Packed::new(self.key, self.table.store.digest_key())
+    }
+}
+
+impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A, Q, T> {
+    type Time = T;
+
+    #[inline(always)]
+    fn time(&self) -> T {
+        self.time
+    }
+
+    #[inline(always)]
+    fn limiter(&self) -> LimiterId {
+        self.table.id
+    }
+
+    #[inline]
+    fn payer(&self) -> Payer {
+        let plan = self.plan.map(|&plan| plan.into());
+        let key = Some(KeyedPayer { key: self.packed(), plan, voidings: self.voidings });
+        Payer { limiter: self.table.id, key }
+    }
+
+    #[inline(always)]
+    fn decide(&self, ask: Ask) -> Answer {
+        self.table.decide_key(self.key, None, Call { ask, plan: self.plan, time: self.time })
+    }
+
+    #[inline(always)]
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<Prepared<'a>> {
+        let Self { table, plan, .. } = *self;
+        self.key.pack(table.store.digest_key(), Prepare { table, plan, cost, now })
+    }
+
+    #[inline(never)]
+    fn refund(&self, admission: &Admission, permits: u64) -> u64 {
+        let (store, key) = (&self.table.store, self.packed());
+        if self.voidings != store.voidings() && self.table.refills() {
+            return 0;
+        }
+        self.table.refund(store.hashed(key.words()), (admission, permits), self.time)
+    }
+
+    fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {
+        self.table.store.queues.with(self.packed().words(), change)
+    }
+
+    fn mark_queue(&self) {
+        let (store, plan) = (&self.table.store, self.plan.map(|&plan| plan.into()));
+        store.mark_queue(store.hashed(self.packed().words()), plan.as_ref(), &|| {
+            self.time.ordered()
+        });
+    }
+}
+
+struct Prepare<'a, A> {
+    table: &'a Table<A>,
+    plan: Option<&'a A>,
+    cost: u64,
+    now: Nanos,
+}
+
+impl<'a, A: Algorithm> Visitor for Prepare<'a, A> {
+    type Output = Option<Prepared<'a>>;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Self::Output {
+        self.table.prepare(&key, self.cost, self.plan, self.now)
+    }
+}

@@ -1,0 +1,190 @@
+//! A store's memory, within its budget.
+//!
+//! Nearly all of it is blocks of one size, so whatever one use gives up can serve any other. Blocks
+//! are handed out lowest first, which leaves runs of free ones whose pages the system can have back.
+//! A part of the budget is kept for what is not such a block: directories, and the small first
+//! blocks that keep a small limiter small.
+
+use super::bit_set::BitSet;
+use super::slabs::Slabs;
+use super::writer::ShardMeta;
+use crate::Nanos;
+use crate::key::WIDTHS;
+use crate::raw;
+use crate::sync::{AtomicU64, Mutex, Relaxed};
+
+pub(super) type Arena = raw::Arena<Mutex<ShardMeta>, { WIDTHS.len() }>;
+pub(super) type Block<'a> = raw::Block<'a, Mutex<ShardMeta>>;
+
+/// With its header a block is an odd number of cache lines, so that the heads of shards, which
+/// every check reads, do not all compete for the same few places in the processor's caches.
+pub(super) const BLOCK_WORDS: usize = if cfg!(ratecore_loom) { 64 } else { 1504 };
+
+/// A chunk is a sixteenth of what the pool already has, up to this many blocks.
+const MAX_CHUNK: usize = 32;
+
+/// The pool's own lists take less than this for each block.
+const BOOKKEEPING: usize = 40;
+
+/// What a block costs at most.
+pub(super) const BLOCK_COST: usize = Arena::chunk_bytes(1, BLOCK_WORDS) + BOOKKEEPING;
+
+/// Who wants memory. Each leaves some blocks to those after it.
+#[derive(Clone, Copy)]
+pub(crate) enum Priority {
+    /// A key that has no slot yet.
+    Newcomer,
+    /// A log that is growing, and can make do by getting coarser.
+    Log,
+    /// A change to a key that cannot be made at all without it.
+    Change,
+}
+
+pub(super) struct Pool {
+    pub(super) arena: Arena,
+    /// When the store should next be tidied. The pool brings it forward when memory is short.
+    pub(super) tidy_at: AtomicU64,
+    pub(super) stock: Mutex<Stock>,
+}
+
+pub(super) struct Stock {
+    pub(super) budget: usize,
+    /// The bytes taken from the allocator.
+    spent: usize,
+    /// The most blocks of the full size, and how many there are.
+    max_blocks: usize,
+    blocks: usize,
+    free: BitSet,
+    /// The free blocks that have not been discarded.
+    resident: BitSet,
+    /// The free blocks that have.
+    discarded: BitSet,
+    pub(super) slabs: Slabs,
+}
+
+impl Stock {
+    pub(super) fn blocks_in_use(&self) -> usize {
+        self.blocks - self.free.len()
+    }
+
+    /// How many blocks may be in use for `priority` to get another.
+    pub(super) fn allowance(&self, priority: Priority) -> usize {
+        match priority {
+            Priority::Newcomer => self.max_blocks - self.max_blocks / 16,
+            Priority::Log => self.max_blocks - self.max_blocks / 32,
+            Priority::Change => self.max_blocks,
+        }
+    }
+
+    /// From this many blocks on, idle keys get no grace, and logs may get coarser.
+    pub(super) fn tight_at(&self) -> usize {
+        self.max_blocks - self.max_blocks / 8
+    }
+
+    pub(super) fn is_tight(&self) -> bool {
+        self.blocks_in_use() >= self.tight_at()
+    }
+
+    /// The bytes taken from the allocator, less those given back to the system.
+    pub(super) fn bytes(&self) -> usize {
+        self.spent - self.discarded.len() * Arena::block_bytes(BLOCK_WORDS)
+    }
+
+    /// Calls `allocate` if the budget has `bytes` left, and charges them if that succeeds.
+    pub(super) fn pay<T>(
+        &mut self,
+        bytes: usize,
+        allocate: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let spent = self.spent.checked_add(bytes).filter(|&spent| spent <= self.budget)?;
+        allocate().inspect(|_| self.spent = spent)
+    }
+
+    pub(super) fn repay(&mut self, bytes: usize) {
+        self.spent -= bytes;
+    }
+
+    /// The block must no longer read as an open shard.
+    pub(super) fn give_back(&mut self, number: u32) {
+        self.free.insert(number);
+        self.resident.insert(number);
+    }
+}
+
+impl Pool {
+    pub(super) fn new(budget: usize) -> Self {
+        let kept = (budget / 16).max((budget / 2).min(32 << 10));
+        let stock = Stock {
+            budget,
+            spent: Arena::EMPTY_BYTES,
+            max_blocks: (budget - kept) / BLOCK_COST,
+            blocks: 0,
+            free: BitSet::default(),
+            resident: BitSet::default(),
+            discarded: BitSet::default(),
+            slabs: Slabs::default(),
+        };
+        // The models tidy only when they say so.
+        let tidy_at = AtomicU64::new(if cfg!(ratecore_loom) { Nanos::MAX } else { 0 });
+        Self { arena: Arena::new(ShardMeta::for_block), tidy_at, stock: Mutex::new(stock) }
+    }
+
+    /// A block of [`BLOCK_WORDS`], whose words may have any value.
+    pub(super) fn take_block(&self, stock: &mut Stock, priority: Priority) -> Option<u32> {
+        if stock.is_tight() {
+            self.tidy_at.store(0, Relaxed);
+        }
+        if stock.blocks_in_use() >= stock.allowance(priority) {
+            return None;
+        }
+        let number = stock.free.lowest().or_else(|| self.grow(stock))?;
+        for set in [&mut stock.free, &mut stock.resident, &mut stock.discarded] {
+            set.remove(number);
+        }
+        self.arena.restore(number);
+        Some(number)
+    }
+
+    /// A block of another size, which is never given back.
+    pub(super) fn take_small_block(&self, stock: &mut Stock, words: usize) -> Option<u32> {
+        let bytes = Arena::chunk_bytes(1, words) + BOOKKEEPING;
+        let numbers = stock.pay(bytes, || self.arena.grow(1, words, ShardMeta::for_block))?;
+        self.arena.restore(numbers.start);
+        Some(numbers.start)
+    }
+
+    /// Adds free blocks, and returns the first.
+    fn grow(&self, stock: &mut Stock) -> Option<u32> {
+        let affordable =
+            (stock.max_blocks - stock.blocks).min((stock.budget - stock.spent) / BLOCK_COST);
+        let blocks = (stock.blocks / 16).clamp(1, MAX_CHUNK).min(affordable).max(1);
+        let bytes = Arena::chunk_bytes(blocks, BLOCK_WORDS) + blocks * BOOKKEEPING;
+        let grow = || self.arena.grow(blocks as u32, BLOCK_WORDS, ShardMeta::for_block);
+        let numbers = stock.pay(bytes, grow)?;
+        for set in [&mut stock.free, &mut stock.resident, &mut stock.discarded] {
+            set.reserve(numbers.end)?;
+        }
+        stock.blocks += blocks;
+        numbers.clone().for_each(|number| stock.free.insert(number));
+        Some(numbers.start)
+    }
+
+    /// Lets `directory` tell hashes apart by `depth` bits.
+    pub(super) fn deepen(&self, stock: &mut Stock, directory: usize, depth: u32) -> Option<()> {
+        let bytes = self.arena.bytes_to_deepen(directory, depth);
+        stock.pay(bytes, || self.arena.deepen(directory, depth))
+    }
+
+    /// Gives the system the pages of one run of free blocks. Returns how many blocks that added, or
+    /// `None` if there was none to give.
+    pub(super) fn discard_some(&self) -> Option<usize> {
+        let stock = &mut *self.stock.lock();
+        let number = stock.resident.highest().filter(|_| Arena::CAN_DISCARD)?;
+        let before = stock.resident.len();
+        for number in self.arena.discard(number, |number| stock.free.contains(number)) {
+            stock.resident.remove(number);
+            stock.discarded.insert(number);
+        }
+        Some(before - stock.resident.len())
+    }
+}
