@@ -117,6 +117,9 @@ pub(crate) enum Retry {
     /// The table is due to be tidied.
     #[cfg(feature = "alloc")]
     Tidy,
+    /// The key is not where the first quota's layout would put it.
+    #[cfg(feature = "alloc")]
+    Absent,
 }
 
 impl Retry {

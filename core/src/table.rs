@@ -211,10 +211,12 @@ impl<A: Algorithm> Table<A> {
             && let Some((answer, now)) =
                 self.store.admit_quickly(key, (&self.first, layout), call.ask, call.time)
         {
-            self.tidy_if_due(now);
+            if now >= self.store.tidy_at() {
+                self.store.tidy(now);
+            }
             return answer;
         }
-        self.decide_again(Retry::Narrow, key, call)
+        self.decide_again(Retry::Absent, key, call)
     }
 
     /// Decides for any key, after an attempt that ended in `retry`.
@@ -226,7 +228,7 @@ impl<A: Algorithm> Table<A> {
         call: Call<'_, A, impl Time>,
     ) -> Answer {
         let (backoff, mut may_tidy) = (Backoff::new(), true);
-        let (plan, now) = (|| call.plan.map(|&plan| plan.into()), || call.time.ordered());
+        let now = || call.time.ordered();
         loop {
             retry.stand_back(&backoff);
             if retry == Retry::Tidy {
@@ -234,31 +236,21 @@ impl<A: Algorithm> Table<A> {
                 may_tidy = false;
             }
             let care = Care { is_ordered: retry == Retry::Narrow, may_tidy };
-            let answer = match self.store.look(key) {
-                None => self.store.admit(key, plan().as_ref(), call.ask, &now),
-                Some(_) if retry == Retry::Account => {
-                    self.store.decide_by_account(key, plan().as_ref(), call.ask, &now)
-                }
-                Some(slot) => match self.attempt_found(slot, call, care) {
-                    Ok(answer) => return answer,
-                    Err(next) => {
-                        retry = next;
-                        continue;
-                    }
-                },
+            let outcome = match self.store.look(key) {
+                Some(slot) if retry != Retry::Account => self.attempt_found(slot, call, care),
+                slot => self.read_clock(call.time, care).and_then(|_| {
+                    let plan = call.plan.map(|&plan| plan.into());
+                    let answer = match slot {
+                        Some(_) => self.store.decide_by_account(key, plan.as_ref(), call.ask, &now),
+                        None => self.store.admit(key, plan.as_ref(), call.ask, &now),
+                    };
+                    answer.ok_or(Retry::Absent)
+                }),
             };
-            if let Some(answer) = answer {
-                self.tidy_if_due(call.time.quick());
-                return answer;
+            match outcome {
+                Ok(answer) => return answer,
+                Err(next) => retry = next,
             }
-            retry = Retry::Frozen;
-        }
-    }
-
-    #[inline]
-    fn tidy_if_due(&self, now: Nanos) {
-        if now >= self.store.tidy_at() {
-            self.store.tidy(now);
         }
     }
 
