@@ -51,6 +51,8 @@ impl Store {
         if layout.side <= writer.shard.layout.side || writer.is_stub() {
             return Ok(());
         }
+        // After a merge `hash` may be in the upper half, but a split leaves the lock on the lower.
+        let hash = hash & ((1 << writer.meta.depth) - 1);
         while !writer.is_whole_block() || writer.meta.keys > layout.capacity() {
             let was_whole = writer.is_whole_block();
             self.grow(writer, hash, &self.idle_test(writer, now)).ok_or(NoRoom::Memory)?;
