@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! record:    word XOR mask | mask and flags | quota, next | override's end | notes.. | side..
-//! set aside: word          | unused         | quota, next | when           | side..
+//! set aside: word          | mask, unused   | quota, next | when           | side..
 //! ```
 //!
 //! The notes are there only if a flag says so. They hold the key's [`Refunds`] and its pause.
@@ -241,7 +241,8 @@ impl Store {
         for (&(node, quota), earlier) in nodes.set_aside.iter().zip(&account.set_aside).rev() {
             let words = self.pool.words(node);
             let word = self.write_usage(&earlier.usage, Side(&words[FIXED_WORDS..]));
-            store(words, [word, 0, links(quota, next), earlier.at]);
+            // A stale reader may take this for a record, and must never see one mask here twice.
+            store(words, [word, self.new_mask(0), links(quota, next), earlier.at]);
             next = Some(node);
         }
 
