@@ -62,7 +62,11 @@ impl Store {
             let outcome = match self.look(key) {
                 Some(slot) if slot.seen.word == FROZEN => None,
                 Some(slot) => self.update_slot(slot, now, verb),
-                None => self.update_absent(key, if_absent, now, verb),
+                None => self.update_absent(key, if_absent, now, verb).map(|outcome| {
+                    // The verb has run and was not stored, and reclaiming then dropped the key.
+                    let is_lost = !may_reclaim && matches!(if_absent, IfAbsent::Skip);
+                    if is_lost { Err(NoRoom::Memory) } else { outcome }
+                }),
             };
             match outcome {
                 Some(Err(_)) if may_reclaim && self.reclaim(now()) => may_reclaim = false,

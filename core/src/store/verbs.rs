@@ -42,6 +42,9 @@ impl Store {
         if wakes_head {
             self.queues.wake(key.words);
         }
+        if stored.is_err() && self.look(key).is_none() {
+            return None;
+        }
         answer.map(|answer| match stored {
             Ok(()) => answer,
             Err(_) if ask.cost == 0 || !answer.decision.is_allowed() => answer.decision.into(),
