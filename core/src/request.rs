@@ -9,7 +9,7 @@ mod waiter;
 
 use core::fmt;
 
-use ratecore_algorithms::{Admission, Refunds, Step};
+use ratecore_algorithms::{Admission, Refunds, Turn};
 
 #[cfg(feature = "alloc")]
 pub(crate) use self::receipt::KeyedPayer;
@@ -57,7 +57,8 @@ enum Progress<'a> {
 #[derive(Clone, Copy)]
 pub struct Prepared<'a> {
     seen: Seen<'a>,
-    step: Step,
+    word: u64,
+    turn: Option<Turn>,
     admission: Admission,
 }
 
@@ -69,11 +70,12 @@ impl<'a> Prepared<'a> {
         refunds: &Refunds,
         cost: u64,
         now: Nanos,
-    ) -> Option<Self> {
+    ) -> Option<(Decision, Self)> {
         let step =
             quota.can_step().then(|| quota.step_with(seen.word, &seen.side, now, cost))??;
         let admission = refunds.admission(quota, &step.decision, cost);
-        (cost != 0 && step.decision.is_allowed()).then_some(Self { seen, step, admission })
+        (cost != 0 && step.decision.is_allowed())
+            .then_some((step.decision, Self { seen, word: step.word, turn: step.turn, admission }))
     }
 }
 
@@ -105,7 +107,7 @@ pub trait Access<'a> {
     fn decide(&self, ask: Ask) -> Answer;
 
     /// What a check at `now` would do, if it would be one swap away from admitting.
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<Prepared<'a>>;
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)>;
 
     /// Returns up to `permits` of `admission`, and says how many came back.
     fn refund(&self, admission: &Admission, permits: u64) -> u64;
@@ -179,7 +181,7 @@ impl<'a, T: Target<'a>> Request<'a, T> {
 
     #[inline(always)]
     fn check(&mut self) -> Decision {
-        let answer = self.target.decide(Ask::check(self.cost).behind(self.ahead));
+        let answer = self.target.decide(Ask::refundable(self.cost).behind(self.ahead));
         self.progress = match answer.decision.is_allowed() {
             true => Progress::Charged(answer.admission),
             false => Progress::Uncharged,

@@ -4,7 +4,7 @@
 //! first swaps in [`FROZEN`], which keeps out other calls for that key alone, and ends by storing
 //! the new word.
 
-use ratecore_algorithms::{Admission, Counters, Refunds, Step};
+use ratecore_algorithms::{Admission, Counters, Refunds, Turn};
 
 use crate::sync::{Acquire, AtomicU64, Backoff, Relaxed, Release};
 use crate::{Algorithm, Decision, Nanos};
@@ -13,55 +13,78 @@ use crate::{Algorithm, Decision, Nanos};
 /// fails every swap that is under way.
 pub(crate) const FROZEN: u64 = u64::MAX;
 
-/// What a caller wants to know.
+/// What a caller wants to know. It is two words, so that it travels in registers.
 #[derive(Clone, Copy)]
 pub struct Ask {
     pub(crate) cost: u64,
-    /// The permits that waiters who go first want, or [`WHOLE_QUEUE`](Self::WHOLE_QUEUE).
-    pub(crate) ahead: u64,
-    pub(crate) spends: bool,
+    /// Two flags, and above them the permits that waiters who go first want.
+    manner: u64,
 }
+
+const SPENDS: u64 = 1;
+const WANTS_ADMISSION: u64 = 2;
+const FLAG_BITS: u32 = 2;
 
 impl Ask {
     /// Whoever is not waiting comes after all who are.
-    pub(crate) const WHOLE_QUEUE: u64 = u64::MAX;
-
-    #[inline(always)]
-    pub(crate) fn check(cost: u64) -> Self {
-        Self { cost, ahead: Self::WHOLE_QUEUE, spends: cost != 0 }
-    }
+    pub(crate) const WHOLE_QUEUE: u64 = u64::MAX >> FLAG_BITS;
 
     #[inline(always)]
     pub(crate) fn peek(cost: u64) -> Self {
-        Self { spends: false, ..Self::check(cost) }
+        Self { cost, manner: Self::WHOLE_QUEUE << FLAG_BITS }
     }
 
     #[inline(always)]
+    pub(crate) fn check(cost: u64) -> Self {
+        Self::peek(cost).with(SPENDS, cost != 0)
+    }
+
+    /// A check whose answer has an admission to refund.
+    #[inline(always)]
+    pub(crate) fn refundable(cost: u64) -> Self {
+        Self::check(cost).with(WANTS_ADMISSION, true)
+    }
+
+    /// The same, after waiters who want `ahead` permits.
+    #[inline(always)]
     pub(crate) fn behind(self, ahead: u64) -> Self {
-        Self { ahead, ..self }
+        let flags = self.manner & (SPENDS | WANTS_ADMISSION);
+        Self { manner: ahead.min(Self::WHOLE_QUEUE) << FLAG_BITS | flags, ..self }
     }
 
     /// Whether answering with `decision` changes the state.
     #[inline(always)]
     pub(crate) fn spends(self, decision: &Decision) -> bool {
-        self.spends && decision.is_allowed()
+        self.manner & SPENDS != 0 && decision.is_allowed()
+    }
+
+    #[inline(always)]
+    pub(crate) fn wants_admission(self) -> bool {
+        self.manner & WANTS_ADMISSION != 0
     }
 
     /// The permits that go first, in a queue whose waiters want `all` between them.
     pub(crate) fn ahead_in(self, all: impl FnOnce() -> u64) -> u64 {
-        if self.ahead == Self::WHOLE_QUEUE { all() } else { self.ahead }
+        Some(self.manner >> FLAG_BITS)
+            .filter(|&ahead| ahead != Self::WHOLE_QUEUE)
+            .unwrap_or_else(all)
     }
 
     /// Whether it must give way if the key has waiters.
     #[inline(always)]
     pub(crate) fn yields_to_queue(self) -> bool {
-        self.ahead != 0 && self.cost != 0
+        self.manner >> FLAG_BITS != 0 && self.cost != 0
     }
 
     #[cfg(feature = "alloc")]
     #[inline(always)]
     pub(crate) fn is_peek(self) -> bool {
-        !self.spends && self.cost != 0
+        self.manner & SPENDS == 0 && self.cost != 0
+    }
+
+    #[inline(always)]
+    fn with(self, flag: u64, is_set: bool) -> Self {
+        Self { manner: self.manner | if is_set { flag } else { 0 }, ..self }
     }
 }
 
@@ -80,9 +103,11 @@ impl Answer {
         refunds: &Refunds,
         ask: Ask,
     ) -> Self {
-        let admission =
-            ask.spends(&decision).then(|| refunds.admission(quota, &decision, ask.cost));
-        Self { decision, admission }
+        let is_wanted = ask.wants_admission() && ask.spends(&decision);
+        Self {
+            decision,
+            admission: is_wanted.then(|| refunds.admission(quota, &decision, ask.cost)),
+        }
     }
 
     /// A copy of an answer that comes from a call. Without it, the answers of the inline paths
@@ -206,13 +231,15 @@ impl<'a> Seen<'a> {
         }
     }
 
-    /// Stores `step`, unless the word has changed.
+    /// Stores a step's word and its turn, unless the word has changed.
     #[inline(always)]
-    pub(crate) fn commit(self, step: &Step) -> bool {
-        match step.turn {
-            None => self.replace(step.word),
-            Some(_) => self.freeze().map(|mut frozen| frozen.store(step)).is_some(),
+    pub(crate) fn commit(self, word: u64, turn: Option<Turn>) -> bool {
+        if turn.is_none() {
+            return self.replace(word);
         }
+        let Some(mut frozen) = self.freeze() else { return false };
+        frozen.store(word, turn);
+        true
     }
 
     /// One try at a decision under a `quota` that [can step](Algorithm::can_step). If `now` is a
@@ -229,7 +256,7 @@ impl<'a> Seen<'a> {
             return Err(Retry::Narrow);
         }
         let holds = match ask.spends(&step.decision) {
-            true => self.commit(&step),
+            true => self.commit(step.word, step.turn),
             // The counters were read one at a time, and a turn may have come in between.
             false => quota.max_lots() == 0 || self.is_unchanged(),
         };
@@ -242,11 +269,11 @@ pub(crate) struct Frozen<'a>(pub(crate) Seen<'a>);
 
 impl Frozen<'_> {
     #[inline(always)]
-    pub(crate) fn store(&mut self, step: &Step) {
-        if let Some(turn) = &step.turn {
+    pub(crate) fn store(&mut self, word: u64, turn: Option<Turn>) {
+        if let Some(turn) = turn {
             turn.apply(&mut self.0.side);
         }
-        self.0.word = step.word;
+        self.0.word = word;
     }
 
     /// Leaves the cell frozen, because the state has moved elsewhere or is gone.

@@ -39,7 +39,7 @@ pub(crate) use self::log::Log;
 use self::pool::Pool;
 use self::quotas::SharedQuotas;
 pub(crate) use self::record::{Record, side_words};
-pub(crate) use self::shard::{Layout, Shard, Slot};
+pub(crate) use self::shard::{Head, Layout, Shard, Slot};
 pub(crate) use self::slabs::Node;
 pub use self::stats::Stats;
 use self::tidy::Tidier;
@@ -136,7 +136,7 @@ impl Store {
     pub(crate) fn look(&self, key: Hashed<'_>) -> Option<Slot<'_>> {
         let block = self.pool.arena.route(Layout::directory_of(key.words.len()), key.hash);
         let layout = Layout::of(block, key.words.len());
-        Shard { block, layout }.look(key).filter(|slot| slot.has(layout))
+        Shard { block, layout }.look(key)
     }
 
     /// Locks the shard that owns `hash`.

@@ -10,11 +10,11 @@ mod refund;
 use ratecore_algorithms::{Refunds, Shape};
 
 use crate::clock::Time;
-use crate::key::{Visitor, WIDTHS};
+use crate::key::{Packed, Visitor, WIDTHS};
 use crate::request::{LimiterId, Prepared};
-use crate::state::{Answer, Ask, Retry, Seen};
+use crate::state::{Answer, Ask, Retry, Seen, Side};
 use crate::store::{Hashed, Layout, Slot, Store, side_words};
-use crate::sync::Backoff;
+use crate::sync::{AtomicU64, Backoff};
 use crate::{Algorithm, Decision, Key, Nanos, Options};
 
 pub(crate) struct Table<A> {
@@ -25,22 +25,6 @@ pub(crate) struct Table<A> {
     pub(crate) store: Store,
     pub(crate) id: LimiterId,
 }
-
-/// What a check is asked, besides its key.
-pub(crate) struct Call<'a, A, T> {
-    pub(crate) ask: Ask,
-    /// The quota to use in place of the limiter's.
-    pub(crate) plan: Option<&'a A>,
-    pub(crate) time: T,
-}
-
-impl<A, T: Copy> Clone for Call<'_, A, T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<A, T: Copy> Copy for Call<'_, A, T> {}
 
 /// How carefully to make one attempt.
 #[derive(Clone, Copy)]
@@ -78,70 +62,49 @@ impl<A: Algorithm> Table<A> {
         }
     }
 
+    /// `key`'s slot, if its shard has the first quota's layout. `hash` is the key's, if the caller
+    /// has it already.
+    #[inline(always)]
+    fn look(&self, key: &(impl Key + ?Sized), hash: Option<u64>) -> Option<Slot<'_>> {
+        key.pack(self.store.digest_key(), Look { table: self, hash })
+    }
+
     /// Whether `slot` holds a state under the first quota, and that is the one asked for.
     #[inline(always)]
-    fn is_plain(&self, slot: Slot<'_>, layout: Layout, plan: Option<&A>) -> bool {
-        slot.is_plain(layout) && plan.is_none_or(|plan| plan.id() == self.first.id())
+    fn is_plain(&self, slot: Slot<'_>, plan: Option<&A>) -> bool {
+        slot.is_plain() && plan.is_none_or(|plan| plan.id() == self.first.id())
     }
 
-    /// `hash` is the key's, if the caller has it already.
+    /// Decides for `key`, under `plan` if there is one.
     #[inline(always)]
-    pub(crate) fn decide_key(
+    pub(crate) fn decide<T: Time>(
         &self,
-        key: &(impl Key + ?Sized),
-        hash: Option<u64>,
-        call: Call<'_, A, impl Time>,
+        (key, hash): (&(impl Key + ?Sized), Option<u64>),
+        ask: Ask,
+        plan: Option<&A>,
+        time: T,
     ) -> Answer {
-        key.pack(self.store.digest_key(), Decide { table: self, hash, call })
-    }
-
-    #[inline(always)]
-    fn decide<const WIDTH: usize>(
-        &self,
-        words: [u64; WIDTH],
-        hash: u64,
-        call: Call<'_, A, impl Time>,
-    ) -> Answer {
-        let layout = self.layout(WIDTH);
-        // Copying the key for the calls below keeps it in registers until then.
-        let retry = match self.store.shard(layout, hash).look(Hashed { words: &words, hash }) {
-            Some(slot) if self.is_plain(slot, layout, call.plan) => {
-                match self.attempt(slot.seen, &self.first, call, Care::FIRST_TRY) {
+        let outcome = match self.look(key, hash) {
+            Some(slot) if self.is_plain(slot, plan) => {
+                let decision = self.read_clock(time, Care::FIRST_TRY).and_then(
+                    #[inline(always)]
+                    |now| self.attempt(slot.seen, &self.first, ask, (now, T::CAN_LAG)),
+                );
+                match decision {
                     Ok(decision) => {
-                        return Answer::new(decision, &self.first, &Refunds::default(), call.ask);
+                        return Answer::new(decision, &self.first, &Refunds::default(), ask);
                     }
                     Err(retry) => retry,
                 }
             }
-            Some(slot) if slot.has(layout) => {
-                if call.plan.is_none() {
-                    rarely();
-                }
-                match self.attempt_found(slot, call, Care::FIRST_TRY) {
-                    Ok(answer) => return answer,
-                    Err(retry) => retry,
-                }
-            }
-            _ => {
-                rarely();
-                return self.decide_absent(&{ words }, hash, Call { ..call }).copied();
-            }
+            Some(slot) => match self.attempt_found(slot, ask, plan, time, Care::FIRST_TRY) {
+                Ok(answer) => return answer,
+                Err(retry) => retry,
+            },
+            None => Retry::Absent,
         };
         rarely();
-        self.decide_again(retry, Hashed { words: &{ words }, hash }, Call { ..call }).copied()
-    }
-
-    /// One try at a state under `quota`, on a clock reading that it takes itself.
-    #[inline(always)]
-    fn attempt<T: Time>(
-        &self,
-        seen: Seen<'_>,
-        quota: &A,
-        call: Call<'_, A, T>,
-        care: Care,
-    ) -> Result<Decision, Retry> {
-        let now = self.read_clock(call.time, care)?;
-        self.attempt_at(seen, quota, call.ask, (now, T::CAN_LAG && !care.is_ordered))
+        self.decide_slowly(key, outcome, ask, plan, time).copied()
     }
 
     #[inline(always)]
@@ -150,8 +113,9 @@ impl<A: Algorithm> Table<A> {
         if care.may_tidy && now >= self.store.tidy_at() { Err(Retry::Tidy) } else { Ok(now) }
     }
 
+    /// One try at a state under `quota`, on a clock reading and whether that may lag.
     #[inline(always)]
-    fn attempt_at(
+    fn attempt(
         &self,
         seen: Seen<'_>,
         quota: &A,
@@ -161,7 +125,10 @@ impl<A: Algorithm> Table<A> {
         if quota.can_step() {
             return seen.attempt(quota, ask, reading);
         }
-        let decision = self.attempt_frozen(Seen { ..seen }, &{ *quota }, Ask { ..ask }, reading)?;
+        // Copies, or the originals would be kept in memory for every algorithm's sake.
+        let Seen { cell, mask, word, side } = seen;
+        let decision =
+            self.attempt_frozen((cell, mask), (word, &{ *quota }), side, ask, reading)?;
         Ok(Answer::from(decision).copied().decision)
     }
 
@@ -169,11 +136,13 @@ impl<A: Algorithm> Table<A> {
     #[inline(never)]
     fn attempt_frozen(
         &self,
-        seen: Seen<'_>,
-        quota: &A,
+        (cell, mask): (&AtomicU64, u64),
+        (word, quota): (u64, &A),
+        side: Side<'_>,
         ask: Ask,
         (now, may_lag): (Nanos, bool),
     ) -> Result<Decision, Retry> {
+        let seen = Seen { cell, mask, word, side };
         let mut state = seen.freeze().ok_or(Retry::Raced)?;
         let trusted = |step: ratecore_algorithms::Step| match may_lag && step.is_narrow {
             true => Err(Retry::Narrow),
@@ -183,7 +152,7 @@ impl<A: Algorithm> Table<A> {
             let step = quota.step_with(seen.word, &seen.side, now, ask.cost);
             let step = trusted(step.ok_or(Retry::Account)?)?;
             if ask.spends(&step.decision) {
-                state.store(&step);
+                state.store(step.word, step.turn);
             }
             return Ok(step.decision);
         };
@@ -197,38 +166,36 @@ impl<A: Algorithm> Table<A> {
         Ok(self.store.count_overflow(decision.with_overflow(log.is_coarse()), ask))
     }
 
-    /// For a key that was not found where the first quota's layout would put it.
+    /// Packs the key again, which spares the inline path keeping it.
     #[inline(never)]
-    fn decide_absent<const WIDTH: usize>(
+    fn decide_slowly(
         &self,
-        words: &[u64; WIDTH],
-        hash: u64,
-        call: Call<'_, A, impl Time>,
+        key: &(impl Key + ?Sized),
+        retry: Retry,
+        ask: Ask,
+        plan: Option<&A>,
+        time: impl Time,
     ) -> Answer {
-        let (key, layout) = (Hashed { words, hash }, self.layout(WIDTH));
-        if call.plan.is_none()
-            && self.store.shard(layout, hash).is_plain()
-            && let Some((answer, now)) =
-                self.store.admit_quickly(key, (&self.first, layout), call.ask, call.time)
-        {
-            if now >= self.store.tidy_at() {
-                self.store.tidy(now);
-            }
-            return answer;
+        let digest_key = self.store.digest_key();
+        if retry == Retry::Absent && plan.is_none() {
+            return key.pack(digest_key, Admit { table: self, ask, time });
         }
-        self.decide_again(Retry::Absent, key, call)
+        let key = Packed::new(key, digest_key);
+        self.decide_again(self.store.hashed(key.words()), retry, ask, plan, time)
     }
 
     /// Decides for any key, after an attempt that ended in `retry`.
     #[inline(never)]
     fn decide_again(
         &self,
-        mut retry: Retry,
         key: Hashed<'_>,
-        call: Call<'_, A, impl Time>,
+        mut retry: Retry,
+        ask: Ask,
+        plan: Option<&A>,
+        time: impl Time,
     ) -> Answer {
         let (backoff, mut may_tidy) = (Backoff::new(), true);
-        let now = || call.time.ordered();
+        let now = || time.ordered();
         loop {
             retry.stand_back(&backoff);
             if retry == Retry::Tidy {
@@ -237,12 +204,14 @@ impl<A: Algorithm> Table<A> {
             }
             let care = Care { is_ordered: retry == Retry::Narrow, may_tidy };
             let outcome = match self.store.look(key) {
-                Some(slot) if retry != Retry::Account => self.attempt_found(slot, call, care),
-                slot => self.read_clock(call.time, care).and_then(|_| {
-                    let plan = call.plan.map(|&plan| plan.into());
+                Some(slot) if retry != Retry::Account => {
+                    self.attempt_found(slot, ask, plan, time, care)
+                }
+                slot => self.read_clock(time, care).and_then(|_| {
+                    let plan = plan.map(|&plan| plan.into());
                     let answer = match slot {
-                        Some(_) => self.store.decide_by_account(key, plan.as_ref(), call.ask, &now),
-                        None => self.store.admit(key, plan.as_ref(), call.ask, &now),
+                        Some(_) => self.store.decide_by_account(key, plan.as_ref(), ask, &now),
+                        None => self.store.admit(key, plan.as_ref(), ask, &now),
                     };
                     answer.ok_or(Retry::Absent)
                 }),
@@ -258,40 +227,66 @@ impl<A: Algorithm> Table<A> {
     #[inline(always)]
     pub(crate) fn prepare(
         &self,
-        words: &[u64],
+        key: &(impl Key + ?Sized),
         cost: u64,
         plan: Option<&A>,
         now: Nanos,
-    ) -> Option<Prepared<'_>> {
-        let (key, layout) = (self.store.hashed(words), self.layout(words.len()));
-        let slot = self.store.shard(layout, key.hash).look(key)?;
-        if now >= self.store.tidy_at() {
-            None
-        } else if self.is_plain(slot, layout, plan) {
-            Prepared::new(slot.seen, &self.first, &Refunds::default(), cost, now)
-        } else if slot.has(layout) {
-            self.prepare_found(slot, cost, plan, now)
-        } else {
-            None
+    ) -> Option<(Decision, Prepared<'_>)> {
+        let slot = self.look(key, None).filter(|_| now < self.store.tidy_at())?;
+        if self.is_plain(slot, plan) {
+            return Prepared::new(slot.seen, &self.first, &Refunds::default(), cost, now);
         }
+        let found = self.find(slot, plan, true).ok().filter(|found| found.is_simple(now))?;
+        Prepared::new(found.seen, &found.quota, &found.refunds, cost, now)
     }
 }
 
-struct Decide<'a, A, T> {
+struct Look<'a, A> {
     table: &'a Table<A>,
     hash: Option<u64>,
-    call: Call<'a, A, T>,
 }
 
-impl<A: Algorithm, T: Time> Visitor for Decide<'_, A, T> {
+impl<'a, A: Algorithm> Visitor for Look<'a, A> {
+    type Output = Option<Slot<'a>>;
+
+    #[inline(always)]
+    fn visit<const WIDTH: usize>(self, words: [u64; WIDTH]) -> Option<Slot<'a>> {
+        let Self { table: table @ Table { store, .. }, hash } = self;
+        let key = match hash {
+            Some(hash) => Hashed { words: &words, hash },
+            None => store.hashed(&words),
+        };
+        store.shard(table.layout(WIDTH), key.hash).look(key)
+    }
+}
+
+/// Decides for a key that was not where the first quota's layout would put it.
+struct Admit<'a, A, T> {
+    table: &'a Table<A>,
+    ask: Ask,
+    time: T,
+}
+
+impl<A: Algorithm, T: Time> Visitor for Admit<'_, A, T> {
     type Output = Answer;
 
     #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Answer {
-        let hash = match self.hash {
-            Some(hash) => hash,
-            None => self.table.store.hashed(&key).hash,
+    fn visit<const WIDTH: usize>(self, words: [u64; WIDTH]) -> Answer {
+        self.table.admit(&words, self.ask, self.time)
+    }
+}
+
+impl<A: Algorithm> Table<A> {
+    #[inline(never)]
+    fn admit<const WIDTH: usize>(&self, words: &[u64; WIDTH], ask: Ask, time: impl Time) -> Answer {
+        let (key, layout) = (self.store.hashed(words), self.layout(WIDTH));
+        let Some((answer, now)) = self.store.admit_quickly(key, (&self.first, layout), ask, time)
+        else {
+            return self.decide_again(key, Retry::Absent, ask, None, time);
         };
-        self.table.decide(key, hash, self.call)
+        if now >= self.store.tidy_at() {
+            self.store.tidy(now);
+        }
+        answer
     }
 }

@@ -7,7 +7,6 @@ use core::time::Duration;
 use super::target::KeyTarget;
 use crate::clock::{Time, nanos};
 use crate::state::Ask;
-use crate::table::Call;
 use crate::{
     Algorithm, CallerTime, Clock, ClockedTarget, Decision, Key, Limiter, Request, SystemClock,
     Target, TimeSource,
@@ -25,7 +24,7 @@ pub struct UnderPlan<'a, K, A, C = SystemClock> {
 impl<'a, K, A: Algorithm, C: TimeSource> UnderPlan<'a, K, A, C> {
     #[inline(always)]
     fn decide(self, key: &(impl Key + ?Sized), ask: Ask, time: impl Time) -> Decision {
-        self.limiter.table.decide_key(key, None, Call { ask, plan: self.plan, time }).decision
+        self.limiter.table.decide((key, None), ask, self.plan, time).decision
     }
 
     #[inline(always)]

@@ -3,12 +3,12 @@
 use ratecore_algorithms::Admission;
 
 use crate::clock::Time;
-use crate::key::{Packed, Visitor};
+use crate::key::Packed;
 use crate::queue::Queue;
 use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask};
-use crate::table::{Call, Table};
-use crate::{Algorithm, Key, Nanos};
+use crate::table::Table;
+use crate::{Algorithm, Decision, Key, Nanos};
 
 pub(crate) struct KeyTarget<'a, A, Q: ?Sized, T> {
     pub(crate) table: &'a Table<A>,
@@ -48,13 +48,12 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
 
     #[inline(always)]
     fn decide(&self, ask: Ask) -> Answer {
-        self.table.decide_key(self.key, None, Call { ask, plan: self.plan, time: self.time })
+        self.table.decide((self.key, None), ask, self.plan, self.time)
     }
 
     #[inline(always)]
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<Prepared<'a>> {
-        let Self { table, plan, .. } = *self;
-        self.key.pack(table.store.digest_key(), Prepare { table, plan, cost, now })
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)> {
+        self.table.prepare(self.key, cost, self.plan, now)
     }
 
     #[inline(never)]
@@ -75,21 +74,5 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
         store.mark_queue(store.hashed(self.packed().words()), plan.as_ref(), &|| {
             self.time.ordered()
         });
-    }
-}
-
-struct Prepare<'a, A> {
-    table: &'a Table<A>,
-    plan: Option<&'a A>,
-    cost: u64,
-    now: Nanos,
-}
-
-impl<'a, A: Algorithm> Visitor for Prepare<'a, A> {
-    type Output = Option<Prepared<'a>>;
-
-    #[inline(always)]
-    fn visit<const WIDTH: usize>(self, key: [u64; WIDTH]) -> Self::Output {
-        self.table.prepare(&key, self.cost, self.plan, self.now)
     }
 }

@@ -87,9 +87,9 @@ impl Visit for Prepare {
         self.limiters |= target.limiter().bit();
         let now = target.time().shared(&mut self.reading);
         match target.prepare(*cost, now) {
-            Some(prepared) => {
+            Some((decision, prepared)) => {
                 *progress = Progress::Prepared(prepared);
-                self.outcome.offer(position, prepared.step.decision);
+                self.outcome.offer(position, decision);
             }
             None => {
                 *progress = Progress::Uncharged;
@@ -114,12 +114,12 @@ impl Visit for Commit {
             return;
         }
         if let Progress::Prepared(prepared) = progress
-            && prepared.seen.commit(&prepared.step)
+            && prepared.seen.commit(prepared.word, prepared.turn)
         {
             *progress = Progress::Charged(Some(prepared.admission));
             return;
         }
-        let answer = decide_apart(target, Ask::check(*cost).behind(*ahead));
+        let answer = decide_apart(target, Ask::refundable(*cost).behind(*ahead));
         if answer.decision.is_allowed() {
             *progress = Progress::Charged(answer.admission);
         }

@@ -30,6 +30,10 @@ impl Store {
         ask: Ask,
         time: impl Time,
     ) -> Option<(Answer, Nanos)> {
+        // A key of a shard with another layout comes here on every check, and must not lock.
+        if !self.shard(layout, key.hash).is_plain() {
+            return None;
+        }
         let mut writer = self.lock_as(layout, key.hash);
         let is_simple = writer.shard.is_plain() && writer.has_room();
         if !is_simple || side_words(first) > layout.side || writer.shard.find(key).is_some() {
@@ -56,8 +60,7 @@ impl Store {
             }
         };
         writer.occupy(index, key, word);
-        let admission = Some(Refunds::default().admission(first, &decision, ask.cost));
-        Some((Answer { decision, admission }, now))
+        Some((Answer::new(decision, first, &Refunds::default(), ask), now))
     }
 
     /// Decides for a key under `plan`, or else the limiter's quota. Returns `None` if the key has

@@ -103,7 +103,7 @@ impl Store {
         word: u64,
         test: &IdleTest,
     ) -> Option<Nanos> {
-        let Record { terms, refunds, .. } = record;
+        let (terms, refunds) = (record.terms, record.load_refunds());
         let notes_end = terms.until.max(terms.paused_until).max(refunds.matters_until);
         if record.is_queued() || notes_end > test.since || word > quota.idle_ceiling(test.since) {
             return None;
@@ -123,9 +123,8 @@ impl Store {
         test: &IdleTest,
         effort: &mut Effort,
     ) -> Option<Nanos> {
-        let busy_until = match &mut held.record {
+        let busy_until = match &held.record {
             Some((_, record, state)) => {
-                record.refunds = record.load_refunds();
                 Self::busy_until(record, &self.quota(Some(record.quota)), state.0.word, test)?
             }
             None if held.slot.0.word <= test.ceiling => test.quota.idle_at(held.slot.0.word),

@@ -32,12 +32,12 @@ const MASK: usize = 1;
 const LINKS: usize = 2;
 const TIME: usize = 3;
 
-/// The two lowest flags are an index into this.
-const TREATMENTS: [Option<Override<()>>; 4] =
-    [None, Some(Override::Quota(())), Some(Override::Unlimited), Some(Override::Blocked)];
 const HAS_NOTES: u64 = 4;
 const IS_QUEUED: u64 = 8;
-const FLAGS: u64 = 15;
+const IS_PAUSED: u64 = 16;
+const FLAGS: u64 = 31;
+/// Set for the two treatments that decide without the state.
+const IS_UNLIMITED_OR_BLOCKED: u64 = 2;
 
 /// An account as the store loads it.
 pub(crate) type Loaded = Account<Vec<Lot>>;
@@ -59,7 +59,6 @@ pub(crate) struct Record<'a> {
     pub(crate) seen: Seen<'a>,
     pub(crate) quota: Node,
     pub(crate) terms: Terms,
-    pub(crate) refunds: Refunds,
     fixed: &'a [AtomicU64; FIXED_WORDS],
     notes: Option<&'a [AtomicU64; NOTE_WORDS]>,
 }
@@ -69,6 +68,12 @@ impl Record<'_> {
     #[inline(always)]
     pub(crate) fn is_queued(&self) -> bool {
         self.seen.mask & IS_QUEUED != 0
+    }
+
+    /// Whether its state decides alone: it has no waiters, pause, block or unlimited spell.
+    #[inline(always)]
+    pub(crate) fn is_simple(&self) -> bool {
+        self.seen.mask & (IS_QUEUED | IS_PAUSED | IS_UNLIMITED_OR_BLOCKED) == 0
     }
 
     #[inline(always)]
@@ -127,20 +132,19 @@ impl Store {
             0 => (None, rest),
             _ => rest.split_first_chunk().map(|(notes, side)| (Some(notes), side))?,
         };
-        let mut record = Record {
+        Some(Record {
             seen: Seen::load(&fixed[0], mask, Side(side)),
             quota: Node::from_word(fixed[LINKS].load(Acquire))?,
             terms: Terms {
-                treatment: TREATMENTS[mask as usize % TREATMENTS.len()],
+                treatment: treatment(mask),
                 until: fixed[TIME].load(Acquire),
-                paused_until: notes.map_or(0, |[.., pause]: &[_; NOTE_WORDS]| pause.load(Acquire)),
+                paused_until: notes
+                    .filter(|_| mask & IS_PAUSED != 0)
+                    .map_or(0, |[.., pause]: &[_; NOTE_WORDS]| pause.load(Acquire)),
             },
-            refunds: Refunds::default(),
             fixed,
             notes,
-        };
-        record.refunds = record.load_refunds();
-        Some(record)
+        })
     }
 
     /// The account in a frozen record whose word is `word`.
@@ -346,6 +350,19 @@ fn note_words(account: &Loaded) -> impl Iterator<Item = u64> {
 
 /// All but [`HAS_NOTES`].
 fn flags(account: &Loaded, is_queued: bool) -> u64 {
-    let treatment = TREATMENTS.iter().position(|&it| it == account.terms.treatment);
-    treatment.unwrap_or(0) as u64 | if is_queued { IS_QUEUED } else { 0 }
+    let Terms { treatment: wanted, paused_until, .. } = account.terms;
+    let flag = |flag, is_set| if is_set { flag } else { 0 };
+    let treatment = (0..4).find(|&bits| treatment(bits) == wanted).unwrap_or(0);
+    treatment | flag(IS_QUEUED, is_queued) | flag(IS_PAUSED, paused_until != 0)
+}
+
+/// What the two lowest flags stand for.
+#[inline(always)]
+fn treatment(flags: u64) -> Option<Override<()>> {
+    match flags % 4 {
+        0 => None,
+        1 => Some(Override::Quota(())),
+        2 => Some(Override::Unlimited),
+        _ => Some(Override::Blocked),
+    }
 }

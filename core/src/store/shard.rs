@@ -31,6 +31,8 @@ pub(super) const MAX_SIDE: usize = if cfg!(ratecore_loom) { 8 } else { 65 };
 /// Under loom all keys have one tag and one home, so that any two can be mistaken for each other.
 const PLACING_BITS: u64 = if cfg!(ratecore_loom) { 0 } else { u64::MAX };
 
+pub(crate) type Head = [AtomicU64; HEAD_WORDS];
+
 pub(super) const GENERATION: usize = 0;
 pub(super) const QUOTA: usize = 1;
 pub(super) const QUOTA_ID: usize = 2;
@@ -130,7 +132,7 @@ impl Layout {
 
     #[inline(always)]
     pub(super) fn next_group(self, group: usize) -> usize {
-        if group + 1 == self.groups { 0 } else { group + 1 }
+        if group + 1 >= self.groups { 0 } else { group + 1 }
     }
 }
 
@@ -156,22 +158,15 @@ impl Iterator for Lanes {
 /// A key's slot, as it was just loaded. Its mask is the shard's generation.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot<'a> {
-    pub(crate) head: &'a [AtomicU64; HEAD_WORDS],
+    pub(crate) head: &'a Head,
     pub(crate) seen: Seen<'a>,
 }
 
 impl Slot<'_> {
-    /// Whether the shard was open, and had the layout that it was read by. If not, the slot means
-    /// nothing.
+    /// Whether it holds a state under the limiter's first quota.
     #[inline(always)]
-    pub(crate) fn has(self, layout: Layout) -> bool {
-        self.seen.mask & KNOWN_BITS & !OTHER_QUOTA == layout.bits()
-    }
-
-    /// Whether that is so, and the slot holds a state under the limiter's first quota.
-    #[inline(always)]
-    pub(crate) fn is_plain(self, layout: Layout) -> bool {
-        self.seen.mask & KNOWN_BITS == layout.bits() && self.seen.word <= MAX_WORD
+    pub(crate) fn is_plain(self) -> bool {
+        self.seen.mask & OTHER_QUOTA == 0 && self.seen.word <= MAX_WORD
     }
 
     /// Whether all that has been loaded with Acquire since the slot was belongs to its generation.
@@ -228,7 +223,8 @@ impl<'a> Shard<'a> {
         Some((cell, key, Side(side)))
     }
 
-    /// `key`'s slot, or `None` if the key is absent or the generation changed meanwhile.
+    /// `key`'s slot. `None` if the key is absent, or the shard is closed, has another layout or
+    /// changed its generation meanwhile.
     #[inline(always)]
     pub(crate) fn look(self, key: Hashed<'_>) -> Option<Slot<'a>> {
         // Most keys are at or near home, so this overlaps the slot's cache miss with the tags'.
@@ -236,6 +232,9 @@ impl<'a> Shard<'a> {
         let head = self.block.head();
         // Acquire pairs with the Release in `Writer::open`, which publishes the moved slots.
         let generation = head[GENERATION].load(Acquire);
+        if (generation ^ self.layout.bits()) & KNOWN_BITS & !OTHER_QUOTA != 0 {
+            return None;
+        }
         let (cell, side) = self.find(key)?;
         // This load and those in `find` pair with a writer's Release stores. Whoever sees one of
         // those also sees that the writer closed the generation first.
@@ -269,7 +268,7 @@ impl<'a> Shard<'a> {
 
     /// Whether the shard is open with this layout, under the limiter's first quota.
     #[inline(always)]
-    pub(crate) fn is_plain(self) -> bool {
+    pub(super) fn is_plain(self) -> bool {
         self.block.head()[GENERATION].load(Relaxed) & KNOWN_BITS == self.layout.bits()
     }
 

@@ -249,7 +249,7 @@ impl Store {
     fn is_outdated(&self, slot: Slot<'_>, quota: &AnyAlgorithm, now: Nanos) -> bool {
         self.current_record(slot).is_some_and(|(record, own)| {
             let terms = record.terms;
-            let notes_end = record.refunds.matters_until.max(terms.paused_until);
+            let notes_end = record.load_refunds().matters_until.max(terms.paused_until);
             let could_be_plain = terms.treatment.is_none()
                 && !record.has_notes()
                 && !record.is_queued()

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use ratecore_algorithms::Step;
 
-use super::{Call, Table};
+use super::Table;
 use crate::clock::{ReadAlready, Time};
 use crate::key::Visitor;
 use crate::state::Ask;
@@ -57,7 +57,7 @@ impl<A: Algorithm> Table<A> {
         plan: Option<&A>,
         time: impl Time,
     ) -> Decision {
-        self.decide_key(key, Some(hash), Call { ask: Ask::check(cost), plan, time }).decision
+        self.decide((key, Some(hash)), Ask::check(cost), plan, time).decision
     }
 
     /// Checks the denials again. One stands if its key has been admitted since, or the key's

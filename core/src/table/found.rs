@@ -5,20 +5,22 @@
 
 use ratecore_algorithms::{History, Refunds, Shape, Terms};
 
-use super::{Call, Care, Table};
+use super::{Care, Table, rarely};
 use crate::clock::Time;
-use crate::request::Prepared;
-use crate::state::{Answer, Ask, FROZEN, Retry, Seen};
-use crate::store::{Record, Slot};
-use crate::{Algorithm, Decision, Nanos, Override};
+use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
+use crate::store::{Head, Record, Slot};
+use crate::sync::AtomicU64;
+use crate::{Algorithm, Decision, Nanos};
 
 /// A key's state, with the quota that it is counted in.
 pub(super) struct Found<'a, A> {
     pub(super) seen: Seen<'a>,
     pub(super) quota: A,
     pub(super) record: Option<Record<'a>>,
-    /// Whether that quota is the one that applies when no override does.
-    is_usual: bool,
+    /// The default, unless they were asked for.
+    pub(super) refunds: Refunds,
+    /// That quota is in force before this time.
+    in_force_until: Nanos,
 }
 
 impl<A> Found<'_, A> {
@@ -28,20 +30,14 @@ impl<A> Found<'_, A> {
     }
 
     #[inline(always)]
-    pub(super) fn refunds(&self) -> Refunds {
-        self.record.map(|record| record.refunds).unwrap_or_default()
-    }
-
-    #[inline(always)]
     pub(super) fn is_queued(&self) -> bool {
         self.record.is_some_and(|record| record.is_queued())
     }
 
-    /// Whether the state is counted in the quota that is in force at `now`.
+    /// Whether the state and its quota alone decide at `now`.
     #[inline(always)]
-    fn is_in_force(&self, now: Nanos) -> bool {
-        let terms = self.terms();
-        if terms.has_own_quota() { now < terms.until } else { self.is_usual }
+    pub(super) fn is_simple(&self, now: Nanos) -> bool {
+        now < self.in_force_until && self.record.is_none_or(|record| record.is_simple())
     }
 }
 
@@ -51,7 +47,9 @@ impl<A: Algorithm> Table<A> {
         &'a self,
         slot: Slot<'a>,
         plan: Option<&A>,
+        wants_refunds: bool,
     ) -> Result<Found<'a, A>, Retry> {
+        let for_ever = |is_usual| if is_usual { Nanos::MAX } else { 0 };
         let Some(node) = slot.record() else {
             let quota = match slot.quota() {
                 Some(node) => self.store.quota_in::<A>(node).ok_or(Retry::Frozen)?,
@@ -60,65 +58,82 @@ impl<A: Algorithm> Table<A> {
             if !slot.is_current() || slot.seen.word == FROZEN {
                 return Err(Retry::Frozen);
             }
-            let is_usual = plan.is_none_or(|plan| plan.id() == quota.id());
-            return Ok(Found { seen: slot.seen, quota, record: None, is_usual });
+            let in_force_until = for_ever(plan.is_none_or(|plan| plan.id() == quota.id()));
+            let refunds = Refunds::default();
+            return Ok(Found { seen: slot.seen, quota, record: None, refunds, in_force_until });
         };
         let record = self.store.record(node).ok_or(Retry::Frozen)?;
-        let quota: A = match plan {
-            // The caller's own copy spares loading the shared one.
-            Some(plan) if self.store.quota_id_in(record.quota) == Some(plan.id()) => *plan,
-            _ => self.store.quota_in(record.quota).ok_or(Retry::Frozen)?,
+        let quota: A = self.store.quota_in(record.quota).ok_or(Retry::Frozen)?;
+        let refunds = if wants_refunds { record.load_refunds() } else { Refunds::default() };
+        let in_force_until = match record.terms.has_own_quota() {
+            true => record.terms.until,
+            false => for_ever(quota.id() == plan.map_or_else(|| slot.quota_id(), A::id)),
         };
-        let is_usual = quota.id() == plan.map_or_else(|| slot.quota_id(), A::id);
         if !record.is_current(slot) || record.seen.word == FROZEN {
             return Err(Retry::Frozen);
         }
-        Ok(Found { seen: record.seen, quota, record: Some(record), is_usual })
+        Ok(Found { seen: record.seen, quota, record: Some(record), refunds, in_force_until })
     }
 
+    /// One try at any key that has a slot.
     #[inline(always)]
-    pub(super) fn attempt_found(
+    pub(super) fn attempt_found<T: Time>(
         &self,
         slot: Slot<'_>,
-        call: Call<'_, A, impl Time>,
+        ask: Ask,
+        plan: Option<&A>,
+        time: T,
         care: Care,
     ) -> Result<Answer, Retry> {
-        Ok(self.attempt_found_apart(Slot { ..slot }, Call { ..call }, care)?.copied())
-    }
-
-    #[inline(never)]
-    fn attempt_found_apart<T: Time>(
-        &self,
-        slot: Slot<'_>,
-        Call { ask, plan, time }: Call<'_, A, T>,
-        care: Care,
-    ) -> Result<Answer, Retry> {
-        let found = self.find(slot, plan)?;
-        let (terms, now) = (found.terms(), self.read_clock(time, care)?);
-        if !found.is_in_force(now) || found.is_queued() && ask.yields_to_queue() {
-            return Err(Retry::Account);
-        }
-        if now < terms.opens_at() || terms.treatment == Some(Override::Unlimited) {
-            let mut is_whole = true;
-            let decision = terms.decide(now, ask.cost, |at| {
-                let later = self.consult(&found, ask.cost, at);
-                is_whole = later.is_ok();
-                later.unwrap_or_else(|_| Decision::unlimited())
-            });
-            match decision {
-                Some(_) if !is_whole => return Err(Retry::Raced),
-                Some(decision) if terms.ends_before_retry(&decision, now) => {
-                    return Err(Retry::Account);
-                }
-                Some(decision) => return Ok(decision.into()),
-                None => {}
+        let found = self.find(slot, plan, ask.wants_admission())?;
+        let now = self.read_clock(time, care)?;
+        let reading = (now, T::CAN_LAG && !care.is_ordered);
+        if found.is_simple(now) {
+            let decision = self.attempt(found.seen, &found.quota, ask, reading)?;
+            if decision.is_allowed() || found.in_force_until == Nanos::MAX {
+                return Ok(Answer::new(decision, &found.quota, &found.refunds, ask));
             }
         }
-        let reading = (now, T::CAN_LAG && !care.is_ordered);
-        let decision = self.attempt_at(found.seen, &found.quota, ask, reading)?;
-        match terms.ends_before_retry(&decision, now) {
-            true => Err(Retry::Account),
-            false => Ok(Answer::new(decision, &found.quota, &found.refunds(), ask)),
+        rarely();
+        let Slot { head, seen: Seen { cell, mask, word, side } } = slot;
+        Ok(self.attempt_by_terms((head, cell), (mask, word), side, ask, plan, reading)?.copied())
+    }
+
+    /// The same where the key's terms or waiters may have a say. It takes the slot in pairs, which
+    /// travel in registers.
+    #[inline(never)]
+    fn attempt_by_terms(
+        &self,
+        (head, cell): (&Head, &AtomicU64),
+        (mask, word): (u64, u64),
+        side: Side<'_>,
+        ask: Ask,
+        plan: Option<&A>,
+        reading @ (now, _): (Nanos, bool),
+    ) -> Result<Answer, Retry> {
+        let slot = Slot { head, seen: Seen { cell, mask, word, side } };
+        let found = self.find(slot, plan, ask.wants_admission())?;
+        if now >= found.in_force_until || found.is_queued() && ask.yields_to_queue() {
+            return Err(Retry::Account);
+        }
+        let (terms, mut is_whole) = (found.terms(), true);
+        let by_terms = terms.decide(now, ask.cost, |at| {
+            let later = self.consult(&found, ask.cost, at);
+            is_whole = later.is_ok();
+            later.unwrap_or(Decision::unlimited())
+        });
+        let answer = match by_terms {
+            Some(_) if !is_whole => return Err(Retry::Raced),
+            Some(decision) => decision.into(),
+            None => {
+                let decision = self.attempt(found.seen, &found.quota, ask, reading)?;
+                Answer::new(decision, &found.quota, &found.refunds, ask)
+            }
+        };
+        if terms.ends_before_retry(&answer.decision, now) {
+            Err(Retry::Account)
+        } else {
+            Ok(answer)
         }
     }
 
@@ -130,21 +145,6 @@ impl<A: Algorithm> Table<A> {
             // An idle state has no lots that count, so a log need not be frozen to be read.
             return Ok(quota.consult(seen.word, &History::new([]), at, cost).decision);
         }
-        self.attempt_at(*seen, quota, Ask::peek(cost), (at, false))
-    }
-
-    #[inline(never)]
-    pub(super) fn prepare_found<'a>(
-        &'a self,
-        slot: Slot<'a>,
-        cost: u64,
-        plan: Option<&A>,
-        now: Nanos,
-    ) -> Option<Prepared<'a>> {
-        let found = self.find(slot, plan).ok()?;
-        let terms = found.terms();
-        let is_counted = now >= terms.opens_at() && terms.treatment != Some(Override::Unlimited);
-        let is_simple = is_counted && found.is_in_force(now) && !found.is_queued();
-        is_simple.then(|| Prepared::new(found.seen, &found.quota, &found.refunds(), cost, now))?
+        self.attempt(*seen, quota, Ask::peek(cost), (at, false))
     }
 }

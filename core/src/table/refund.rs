@@ -15,10 +15,10 @@ impl<A: Algorithm> Table<A> {
     #[inline]
     pub(crate) fn refund(&self, key: Hashed<'_>, claim: (&Admission, u64), time: impl Time) -> u64 {
         let (layout, backoff) = (self.layout(key.words.len()), Backoff::new());
-        let mut slot = self.store.shard(layout, key.hash).look(key).filter(|slot| slot.has(layout));
+        let mut slot = self.store.shard(layout, key.hash).look(key);
         loop {
             let found = slot.or_else(|| self.store.look(key)).ok_or(Retry::Account);
-            let outcome = found.and_then(|slot| self.find(slot, None)).and_then(|found| {
+            let outcome = found.and_then(|slot| self.find(slot, None, false)).and_then(|found| {
                 // A reading that lags would give back permits that have just refilled.
                 let now = if found.quota.refills() { time.ordered() } else { 0 };
                 Ok((self.refund_found(&found, claim, now)?, found.is_queued()))

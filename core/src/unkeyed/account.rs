@@ -108,7 +108,7 @@ impl<A: Algorithm> State<A> {
     pub(super) fn decide(&self, ask: Ask, time: impl Time) -> Answer {
         match self.attempt(ask, time, false) {
             Ok(answer) => answer,
-            Err(retry) => self.decide_again(retry, Ask { ..ask }, time).copied(),
+            Err(retry) => self.decide_again(retry, ask, time).copied(),
         }
     }
 
@@ -227,7 +227,7 @@ impl<'a, A: Algorithm, T: Time> Access<'a> for (&'a State<A>, T) {
     }
 
     #[inline(always)]
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<Prepared<'a>> {
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)> {
         let seen = Some(self.0.look()).filter(|seen| seen.word != FROZEN)?;
         Prepared::new(seen, &self.0.first, &Refunds::default(), cost, now)
     }
