@@ -221,9 +221,12 @@ impl Decision {
 
     /// Whether this binds a request more tightly than `other`, of another limit. A denial binds
     /// more than an admission, then the longer wait does, and then the fewer permits left.
-    #[inline]
+    #[inline(always)]
     pub fn is_tighter_than(&self, other: &Self) -> bool {
-        let wait = |denial: &Self| denial.retry_after().unwrap_or(Duration::MAX);
+        #[inline(never)]
+        fn wait(denial: Decision) -> Duration {
+            denial.retry_after().unwrap_or(Duration::MAX)
+        }
         let scaled = |a: &Self, b: &Self| {
             u128::from(a.reading.left) * u128::from(b.reading.meter.per_permit)
         };
@@ -232,7 +235,7 @@ impl Decision {
             (true, true) => {
                 scaled(self, other) < scaled(other, self) && self.remaining() < other.remaining()
             }
-            (false, false) => wait(self) > wait(other),
+            (false, false) => wait(self.with(0, false)) > wait(other.with(0, false)),
             (is_allowed, _) => !is_allowed,
         }
     }

@@ -13,6 +13,15 @@ pub struct Admission {
     taken_out: u64,
 }
 
+impl Admission {
+    /// Whether it is known that a key whose state is `word` has spent nothing since.
+    #[inline(always)]
+    pub fn is_latest(&self, quota: &impl Algorithm, word: u64) -> bool {
+        matches!(quota.engine(), Engine::Smooth(_) | Engine::Bucket(_))
+            && word == self.ticket.full_at
+    }
+}
+
 /// What has happened to one key that bears on its later refunds.
 ///
 /// Most keys never need more than the default, and any key may go back to that at `matters_until`.

@@ -105,20 +105,40 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         verb(store, store.hashed(Packed::new(key, store.digest_key()).words()), &|| time.ordered())
     }
 
+    fn set_quota_by(&self, algorithm: A, time: impl Time) -> Result<(), NoRoom> {
+        self.table.store.set_quota(&algorithm.into(), &|| time.ordered())?;
+        self.table.pin(&algorithm);
+        Ok(())
+    }
+
+    fn set_override_by(
+        &self,
+        key: &(impl Key + ?Sized),
+        treatment: Override<A>,
+        duration: Option<Duration>,
+        time: impl Time,
+    ) -> Result<(), NoRoom> {
+        let any = treatment.map(A::into);
+        self.with_key(key, time, |store, key, now| store.set_override(key, any, duration, now))?;
+        if let Override::Quota(quota) = &treatment {
+            self.table.pin(quota);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn settle_by(&self, receipt: &Receipt, cost: u64, time: impl Time) -> u64 {
         let (table, payer) = (&self.table, &receipt.payer);
         let Some(payer) = payer.key.as_ref().filter(|_| payer.limiter == table.id) else {
             return 0;
         };
-        let key = table.store.hashed(payer.key.words());
-        if cost > receipt.cost {
-            let plan = (payer.plan.as_ref(), false);
+        if cost > receipt.cost && table.try_spend(&payer.key, cost - receipt.cost, time).is_none() {
+            let (key, plan) = (table.store.hashed(payer.key.words()), (payer.plan.as_ref(), false));
             let _ = table.store.charge(key, plan, cost - receipt.cost, &|| time.ordered());
         }
         match &receipt.admission {
             Some(admission) if cost < receipt.cost && payer.voidings == table.store.voidings() => {
-                table.refund(key, (admission, receipt.cost - cost), time)
+                table.refund(&payer.key, (admission, receipt.cost - cost), time)
             }
             _ => 0,
         }
@@ -234,7 +254,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// If the budget has no room for the wider slots that the new quota needs. The old quota then
     /// stays.
     pub fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
-        self.table.store.set_quota(&algorithm.into(), &|| (&self.timeline).ordered())
+        self.set_quota_by(algorithm, &self.timeline)
     }
 
     /// Treats `key` differently from the others, for `duration` or until told otherwise.
@@ -264,10 +284,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
         treatment: Override<A>,
         duration: Option<Duration>,
     ) -> Result<(), NoRoom> {
-        let treatment = treatment.map(A::into);
-        self.with_key(key, &self.timeline, |store, key, now| {
-            store.set_override(key, treatment, duration, now)
-        })
+        self.set_override_by(key, treatment, duration, &self.timeline)
     }
 
     /// Ends `key`'s override now, and says if it had one.

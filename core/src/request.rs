@@ -43,23 +43,19 @@ pub struct Request<'a, T> {
     ahead: u64,
     /// Whether it has a place in its key's queue.
     is_queued: bool,
-    progress: Progress<'a>,
+    is_charged: bool,
+    /// What there is to give back once it is charged. `None` if it spent nothing, or fell on an
+    /// overflow cell.
+    admission: Option<Admission>,
+    prepared: Option<Prepared<'a>>,
 }
 
-enum Progress<'a> {
-    Uncharged,
-    Prepared(Prepared<'a>),
-    /// There is nothing to give back if it spent nothing, or fell on an overflow cell.
-    Charged(Option<Admission>),
-}
-
-/// An admission that is one swap away.
+/// A charge that is one swap away.
 #[derive(Clone, Copy)]
 pub struct Prepared<'a> {
     seen: Seen<'a>,
     word: u64,
     turn: Option<Turn>,
-    admission: Admission,
 }
 
 impl<'a> Prepared<'a> {
@@ -70,12 +66,14 @@ impl<'a> Prepared<'a> {
         refunds: &Refunds,
         cost: u64,
         now: Nanos,
-    ) -> Option<(Decision, Self)> {
+    ) -> Option<(Answer, Self)> {
         let step =
             quota.can_step().then(|| quota.step_with(seen.word, &seen.side, now, cost))??;
-        let admission = refunds.admission(quota, &step.decision, cost);
-        (cost != 0 && step.decision.is_allowed())
-            .then_some((step.decision, Self { seen, word: step.word, turn: step.turn, admission }))
+        let answer = Answer::new(step.decision, quota, refunds, Ask::refundable(cost));
+        answer
+            .admission
+            .is_some()
+            .then_some((answer, Self { seen, word: step.word, turn: step.turn }))
     }
 }
 
@@ -95,7 +93,7 @@ impl<'a, C: Clock + 'a, T: Access<'a, Time = &'a Timeline<C>>> ClockedTarget<'a>
 }
 
 /// What the keyed and unkeyed limiters each supply, so that every use of a request is written once.
-pub trait Access<'a> {
+pub trait Access<'a>: Copy {
     type Time: Time;
 
     fn time(&self) -> Self::Time;
@@ -107,7 +105,7 @@ pub trait Access<'a> {
     fn decide(&self, ask: Ask) -> Answer;
 
     /// What a check at `now` would do, if it would be one swap away from admitting.
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)>;
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Answer, Prepared<'a>)>;
 
     /// Returns up to `permits` of `admission`, and says how many came back.
     fn refund(&self, admission: &Admission, permits: u64) -> u64;
@@ -121,8 +119,16 @@ pub trait Access<'a> {
 impl<'a, T: Target<'a>> Request<'a, T> {
     #[inline(always)]
     pub(crate) fn new(target: T, cost: u64) -> Self {
-        let (ahead, progress) = (Ask::WHOLE_QUEUE, Progress::Uncharged);
-        Self { target, cost, ahead, is_queued: false, progress }
+        let ahead = Ask::WHOLE_QUEUE;
+        Self {
+            target,
+            cost,
+            ahead,
+            is_queued: false,
+            is_charged: false,
+            admission: None,
+            prepared: None,
+        }
     }
 
     /// The decision that a check would give. It spends nothing, and does not create the key.
@@ -153,7 +159,7 @@ impl<'a, T: Target<'a>> Request<'a, T> {
     /// assert_eq!(login("secret"), "locked out");
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn check_refundable(mut self) -> (Decision, Option<Receipt>) {
         (self.check(), self.receipt())
     }
@@ -173,19 +179,16 @@ impl<'a, T: Target<'a>> Request<'a, T> {
     /// assert!(failure.receipt().is_some_and(|receipt| failures.refund(receipt)));
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn receipt(self) -> Option<Receipt> {
-        let Progress::Charged(admission) = self.progress else { return None };
-        Some(Receipt { payer: self.target.payer(), cost: self.cost, admission })
+        let Self { target, cost, is_charged, admission, .. } = self;
+        if is_charged { Some(Receipt { payer: target.payer(), cost, admission }) } else { None }
     }
 
     #[inline(always)]
     fn check(&mut self) -> Decision {
         let answer = self.target.decide(Ask::refundable(self.cost).behind(self.ahead));
-        self.progress = match answer.decision.is_allowed() {
-            true => Progress::Charged(answer.admission),
-            false => Progress::Uncharged,
-        };
+        (self.is_charged, self.admission) = (answer.decision.is_allowed(), answer.admission);
         answer.decision
     }
 }

@@ -5,10 +5,12 @@
 
 mod batch;
 mod found;
+mod pinned;
 mod refund;
 
 use ratecore_algorithms::{Refunds, Shape};
 
+use self::pinned::Pinned;
 use crate::clock::Time;
 use crate::key::{Packed, Visitor, WIDTHS};
 use crate::request::{LimiterId, Prepared};
@@ -22,6 +24,7 @@ pub(crate) struct Table<A> {
     first: A,
     /// For each key width, the layout of a shard under that quota.
     layouts: [Layout; WIDTHS.len()],
+    pinned: Pinned<A>,
     pub(crate) store: Store,
     pub(crate) id: LimiterId,
 }
@@ -47,7 +50,13 @@ fn rarely() {}
 impl<A: Algorithm> Table<A> {
     pub(crate) fn new(first: A, options: &Options) -> Self {
         let layouts = WIDTHS.map(|width| Layout::for_side(width, side_words(&first)));
-        Self { first, layouts, store: Store::new(first.into(), options), id: LimiterId::new() }
+        Self {
+            first,
+            layouts,
+            pinned: Pinned::new(),
+            store: Store::new(first.into(), options),
+            id: LimiterId::new(),
+        }
     }
 
     pub(crate) fn refills(&self) -> bool {
@@ -231,13 +240,13 @@ impl<A: Algorithm> Table<A> {
         cost: u64,
         plan: Option<&A>,
         now: Nanos,
-    ) -> Option<(Decision, Prepared<'_>)> {
+    ) -> Option<(Answer, Prepared<'_>)> {
         let slot = self.look(key, None).filter(|_| now < self.store.tidy_at())?;
         if self.is_plain(slot, plan) {
             return Prepared::new(slot.seen, &self.first, &Refunds::default(), cost, now);
         }
-        let found = self.find(slot, plan, true).ok().filter(|found| found.is_simple(now))?;
-        Prepared::new(found.seen, &found.quota, &found.refunds, cost, now)
+        let found = self.find(slot, plan, true, None).ok().filter(|found| found.is_simple(now))?;
+        Prepared::new(found.seen, found.quota, &found.refunds, cost, now)
     }
 }
 

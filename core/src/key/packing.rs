@@ -36,6 +36,23 @@ impl Packed {
         packed
     }
 
+    /// Hands `visitor` the words, as the key itself would.
+    #[inline(always)]
+    pub(crate) fn visit<V: Visitor>(&self, visitor: V) -> V::Output {
+        fn first<const WIDTH: usize>(words: &[u64; MAX_WIDTH]) -> [u64; WIDTH] {
+            core::array::from_fn(|index| words[index])
+        }
+        match self.width {
+            1 => visitor.visit(first::<1>(&self.words)),
+            2 => visitor.visit(first::<2>(&self.words)),
+            3 => visitor.visit(first::<3>(&self.words)),
+            5 => visitor.visit(first::<5>(&self.words)),
+            7 => visitor.visit(first::<7>(&self.words)),
+            10 => visitor.visit(first::<10>(&self.words)),
+            _ => visitor.visit(self.words),
+        }
+    }
+
     #[inline]
     pub(crate) fn words(&self) -> &[u64] {
         &self.words[..self.width]

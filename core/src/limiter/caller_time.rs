@@ -94,7 +94,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     ///
     /// As for [`set_quota`](Self::set_quota).
     pub fn set_quota_at(&self, algorithm: A, now: Duration) -> Result<(), NoRoom> {
-        self.table.store.set_quota(&algorithm.into(), &|| nanos(now))
+        self.set_quota_by(algorithm, nanos(now))
     }
 
     /// [`set_override`](Self::set_override) at `now`.
@@ -109,10 +109,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
         duration: Option<Duration>,
         now: Duration,
     ) -> Result<(), NoRoom> {
-        let treatment = treatment.map(A::into);
-        self.with_key(key, nanos(now), |store, key, now| {
-            store.set_override(key, treatment, duration, now)
-        })
+        self.set_override_by(key, treatment, duration, nanos(now))
     }
 
     /// [`remove_override`](Self::remove_override) at `now`.

@@ -8,7 +8,7 @@ use crate::queue::Queue;
 use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask};
 use crate::table::Table;
-use crate::{Algorithm, Decision, Key, Nanos};
+use crate::{Algorithm, Key, Nanos};
 
 pub(crate) struct KeyTarget<'a, A, Q: ?Sized, T> {
     pub(crate) table: &'a Table<A>,
@@ -18,6 +18,14 @@ pub(crate) struct KeyTarget<'a, A, Q: ?Sized, T> {
     /// How often the limiter had voided all of its receipts before this request was made.
     pub(crate) voidings: u64,
 }
+
+impl<A, Q: ?Sized, T: Copy> Clone for KeyTarget<'_, A, Q, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A, Q: ?Sized, T: Copy> Copy for KeyTarget<'_, A, Q, T> {}
 
 impl<A: Algorithm, Q: Key + ?Sized, T> KeyTarget<'_, A, Q, T> {
     #[inline(always)]
@@ -39,7 +47,7 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
         self.table.id
     }
 
-    #[inline]
+    #[inline(always)]
     fn payer(&self) -> Payer {
         let plan = self.plan.map(|&plan| plan.into());
         let key = Some(KeyedPayer { key: self.packed(), plan, voidings: self.voidings });
@@ -52,17 +60,16 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
     }
 
     #[inline(always)]
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)> {
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Answer, Prepared<'a>)> {
         self.table.prepare(self.key, cost, self.plan, now)
     }
 
     #[inline(never)]
     fn refund(&self, admission: &Admission, permits: u64) -> u64 {
-        let (store, key) = (&self.table.store, self.packed());
-        if self.voidings != store.voidings() && self.table.refills() {
+        if self.voidings != self.table.store.voidings() && self.table.refills() {
             return 0;
         }
-        self.table.refund(store.hashed(key.words()), (admission, permits), self.time)
+        self.table.refund(&self.packed(), (admission, permits), self.time)
     }
 
     fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {

@@ -6,7 +6,7 @@ use ratecore_algorithms::Admission;
 
 use super::wait::await_in_task;
 use super::waiter::{Next, Wait, Waiter};
-use super::{ClockedTarget, Outcome, Progress, Request};
+use super::{ClockedTarget, Outcome, Request};
 use crate::state::Ask;
 use crate::{Decision, Denial};
 
@@ -100,7 +100,9 @@ impl<'a, T: ClockedTarget<'a>> Wait for Instalments<'a, T> {
             }
             self.waiter.requests.cost = part;
             let next = self.waiter.next();
-            let Progress::Charged(admission) = self.waiter.requests.progress else { return next };
+            let Request { is_charged: true, admission, .. } = self.waiter.requests else {
+                return next;
+            };
             self.owed -= part;
             if self.owed == 0 {
                 return next;

@@ -6,9 +6,9 @@
 use core::mem;
 
 use super::requests::Visit;
-use super::{Payer, Progress, Request, Requests, Target};
+use super::{Payer, Prepared, Request, Requests, Target};
 use crate::clock::Time;
-use crate::state::Ask;
+use crate::state::{Answer, Ask};
 use crate::{Decision, Nanos};
 
 /// Charges all of `requests`, or leaves none of them charged.
@@ -43,7 +43,11 @@ pub fn check_all(mut requests: impl Requests) -> Outcome {
         requests.visit(&mut Undo, &mut 0);
     }
     if asked.repeats != 0 {
-        return add_up_repeats(&mut requests, commit.0);
+        let Outcome { decision, binding } = commit.0;
+        let decision = Answer::from(decision).copied().decision;
+        let Outcome { decision, binding } =
+            add_up_repeats(&mut requests, Outcome { decision, binding });
+        return Outcome { decision: Answer::from(decision).copied().decision, binding };
     }
     commit.0
 }
@@ -82,24 +86,22 @@ struct Prepare {
 impl Visit for Prepare {
     #[inline(always)]
     fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        let Request { target, cost, ahead, progress, .. } = request;
+        let Request { target, cost, ahead, .. } = *request;
         self.repeats |= self.limiters & target.limiter().bit();
         self.limiters |= target.limiter().bit();
-        let now = target.time().shared(&mut self.reading);
-        match target.prepare(*cost, now) {
-            Some((decision, prepared)) => {
-                *progress = Progress::Prepared(prepared);
-                self.outcome.offer(position, decision);
+        request.is_charged = false;
+        let decision = match target.prepare(cost, target.time().shared(&mut self.reading)) {
+            Some((Answer { decision, admission }, prepared)) => {
+                (request.prepared, request.admission) = (Some(prepared), admission);
+                decision
             }
             None => {
-                *progress = Progress::Uncharged;
+                request.prepared = None;
                 // The shared reading is older than this state, so it cannot be the ground for a denial.
-                self.outcome.offer(
-                    position,
-                    decide_apart(target, Ask::peek(*cost).behind(*ahead)).decision,
-                );
+                decide_apart(target, Ask::peek(cost).behind(ahead)).copied().decision
             }
-        }
+        };
+        self.outcome.offer(position, decision);
     }
 }
 
@@ -109,28 +111,26 @@ struct Commit(Outcome);
 impl Visit for Commit {
     #[inline(always)]
     fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        let Request { target, cost, ahead, progress, .. } = request;
         if !self.0.decision.is_allowed() {
             return;
         }
-        if let Progress::Prepared(prepared) = progress
-            && prepared.seen.commit(prepared.word, prepared.turn)
+        if let Some(Prepared { seen, word, turn }) = request.prepared
+            && seen.commit(word, turn)
         {
-            *progress = Progress::Charged(Some(prepared.admission));
+            request.is_charged = true;
             return;
         }
-        let answer = decide_apart(target, Ask::refundable(*cost).behind(*ahead));
-        if answer.decision.is_allowed() {
-            *progress = Progress::Charged(answer.admission);
-        }
-        self.0.offer(position, answer.decision);
+        let ask = Ask::refundable(request.cost).behind(request.ahead);
+        let Answer { decision, admission } = decide_apart(request.target, ask).copied();
+        (request.is_charged, request.admission) = (decision.is_allowed(), admission);
+        self.0.offer(position, decision);
     }
 }
 
 /// Keeps a whole check out of each caller's code.
 #[cold]
 #[inline(never)]
-fn decide_apart<'a>(target: &impl Target<'a>, ask: Ask) -> crate::state::Answer {
+fn decide_apart<'a>(target: impl Target<'a>, ask: Ask) -> Answer {
     target.decide(ask)
 }
 
@@ -139,10 +139,10 @@ struct Undo;
 impl Visit for Undo {
     #[inline(always)]
     fn request<'a, T: Target<'a>>(&mut self, _: usize, request: &mut Request<'a, T>) {
-        if let Progress::Charged(Some(admission)) =
-            mem::replace(&mut request.progress, Progress::Uncharged)
+        if mem::take(&mut request.is_charged)
+            && let Some(admission) = request.admission
         {
-            request.target.refund(&admission, request.cost);
+            { request.target }.refund(&{ admission }, request.cost);
         }
     }
 }
@@ -166,7 +166,7 @@ fn add_up_repeats(requests: &mut impl Requests, denial: Outcome) -> Outcome {
             }
             if position == self.position {
                 let ask = Ask::peek(self.sum).behind(request.ahead);
-                self.outcome.offer(position, decide_apart(&request.target, ask).decision);
+                self.outcome.offer(position, decide_apart(request.target, ask).decision);
             }
         }
     }

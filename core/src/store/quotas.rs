@@ -29,18 +29,26 @@ impl SharedQuotas {
     }
 }
 
+impl Node {
+    /// Differs between quotas that are in one slab.
+    #[inline(always)]
+    pub(crate) fn quota_number(self) -> usize {
+        (Self::to_word(Some(self)) / 4 + Self::to_word(Some(self)) / 128) as usize
+    }
+}
+
 impl Store {
     /// The quota in `node`. It is usable only if `node` turns out to have had a user throughout.
     #[inline(always)]
     pub(crate) fn quota_in<A: Algorithm>(&self, node: Node) -> Option<A> {
-        let words = self.pool.words(node).first_chunk::<QUOTA_WORDS>()?;
+        let words = self.pool.try_words(node)?.first_chunk::<QUOTA_WORDS>()?;
         Some(A::from_words(words.each_ref().map(|word| word.load(Acquire))))
     }
 
     /// As for [`quota_in`](Self::quota_in), but the id alone.
     #[inline(always)]
     pub(crate) fn quota_id_in(&self, node: Node) -> Option<u64> {
-        Some(self.pool.words(node).first()?.load(Acquire))
+        Some(self.pool.try_words(node)?.first()?.load(Acquire))
     }
 
     /// The quota that a shard's or a record's link names, while that cannot change.
@@ -64,6 +72,21 @@ impl Store {
         // Without room in the map the node serves all the same, but others will not find it.
         let bytes = if nodes.is_empty() { BYTES_FOR_FIRST } else { BYTES_EACH };
         self.pool.stock.lock().pay(bytes, || Some(nodes.insert(quota.id(), node)));
+        Some(node)
+    }
+
+    /// Uses the node of the quota with this id for good, if there is one that `is_wanted` and the
+    /// budget has `bytes` more.
+    pub(crate) fn pin_quota(
+        &self,
+        id: u64,
+        bytes: usize,
+        is_wanted: impl FnOnce(Node) -> bool,
+    ) -> Option<Node> {
+        let nodes = self.quotas.0.lock();
+        let node = *nodes.get(&id)?;
+        is_wanted(node).then(|| self.pool.stock.lock().pay(bytes, || Some(())))??;
+        self.count_users(node, 1);
         Some(node)
     }
 

@@ -126,7 +126,7 @@ impl Store {
     /// [current](Record::is_current).
     #[inline(always)]
     pub(crate) fn record(&self, node: Node) -> Option<Record<'_>> {
-        let (fixed, rest) = self.pool.words(node).split_first_chunk::<FIXED_WORDS>()?;
+        let (fixed, rest) = self.pool.try_words(node)?.split_first_chunk::<FIXED_WORDS>()?;
         let mask = fixed[MASK].load(Acquire);
         let (notes, side) = match mask & HAS_NOTES {
             0 => (None, rest),

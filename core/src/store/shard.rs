@@ -195,7 +195,11 @@ impl Slot<'_> {
 
 #[inline(always)]
 pub(super) fn record_in(word: u64) -> Option<Node> {
-    Node::from_word(word.wrapping_sub(MAX_WORD + 1)).filter(|_| word > MAX_WORD && word != FROZEN)
+    if (MAX_WORD + 2..FROZEN).contains(&word) {
+        Node::from_word(word - (MAX_WORD + 1))
+    } else {
+        None
+    }
 }
 
 pub(super) fn pointer_to(record: Node) -> u64 {

@@ -112,7 +112,13 @@ impl Pool {
     /// The words from `node` to the end of its block. Any node gives some words, or none.
     #[inline(always)]
     pub(super) fn words(&self, node: Node) -> &[AtomicU64] {
-        self.arena.block(node.block()).words.get(node.start()..).unwrap_or_default()
+        self.try_words(node).unwrap_or_default()
+    }
+
+    /// The same for a node that may be stale, and so lie outside its block.
+    #[inline(always)]
+    pub(super) fn try_words(&self, node: Node) -> Option<&[AtomicU64]> {
+        self.arena.block(node.block()).words.get(node.start()..)
     }
 
     /// A node whose words may have any value.

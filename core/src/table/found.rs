@@ -8,14 +8,14 @@ use ratecore_algorithms::{History, Refunds, Shape, Terms};
 use super::{Care, Table, rarely};
 use crate::clock::Time;
 use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
-use crate::store::{Head, Record, Slot};
+use crate::store::{Head, Node, Record, Slot};
 use crate::sync::AtomicU64;
 use crate::{Algorithm, Decision, Nanos};
 
 /// A key's state, with the quota that it is counted in.
-pub(super) struct Found<'a, A> {
+pub(super) struct Found<'a, 'q, A> {
     pub(super) seen: Seen<'a>,
-    pub(super) quota: A,
+    pub(super) quota: &'q A,
     pub(super) record: Option<Record<'a>>,
     /// The default, unless they were asked for.
     pub(super) refunds: Refunds,
@@ -23,7 +23,7 @@ pub(super) struct Found<'a, A> {
     in_force_until: Nanos,
 }
 
-impl<A> Found<'_, A> {
+impl<A> Found<'_, '_, A> {
     #[inline(always)]
     fn terms(&self) -> Terms {
         self.record.map(|record| record.terms).unwrap_or_default()
@@ -42,18 +42,24 @@ impl<A> Found<'_, A> {
 }
 
 impl<A: Algorithm> Table<A> {
+    /// A quota that is neither at hand nor pinned is copied to `spare`. Without one, that is
+    /// [`Retry::Account`].
     #[inline(always)]
-    pub(super) fn find<'a>(
+    pub(super) fn find<'a, 'q>(
         &'a self,
         slot: Slot<'a>,
-        plan: Option<&A>,
+        plan: Option<&'q A>,
         wants_refunds: bool,
-    ) -> Result<Found<'a, A>, Retry> {
+        spare: Option<&'q mut Option<A>>,
+    ) -> Result<Found<'a, 'q, A>, Retry>
+    where
+        'a: 'q,
+    {
         let for_ever = |is_usual| if is_usual { Nanos::MAX } else { 0 };
         let Some(node) = slot.record() else {
             let quota = match slot.quota() {
-                Some(node) => self.store.quota_in::<A>(node).ok_or(Retry::Frozen)?,
-                None => self.first,
+                Some(node) => self.shared_quota(node, spare)?,
+                None => &self.first,
             };
             if !slot.is_current() || slot.seen.word == FROZEN {
                 return Err(Retry::Frozen);
@@ -63,16 +69,33 @@ impl<A: Algorithm> Table<A> {
             return Ok(Found { seen: slot.seen, quota, record: None, refunds, in_force_until });
         };
         let record = self.store.record(node).ok_or(Retry::Frozen)?;
-        let quota: A = self.store.quota_in(record.quota).ok_or(Retry::Frozen)?;
-        let refunds = if wants_refunds { record.load_refunds() } else { Refunds::default() };
-        let in_force_until = match record.terms.has_own_quota() {
-            true => record.terms.until,
-            false => for_ever(quota.id() == plan.map_or_else(|| slot.quota_id(), A::id)),
+        let (quota, in_force_until) = if record.terms.has_own_quota() {
+            (self.shared_quota(record.quota, spare)?, record.terms.until)
+        } else {
+            let id = self.store.quota_id_in(record.quota).ok_or(Retry::Frozen)?;
+            let at_hand = plan.unwrap_or(&self.first);
+            let quota =
+                if id == at_hand.id() { at_hand } else { self.shared_quota(record.quota, spare)? };
+            (quota, for_ever(id == plan.map_or_else(|| slot.quota_id(), A::id)))
         };
+        let refunds = if wants_refunds { record.load_refunds() } else { Refunds::default() };
         if !record.is_current(slot) || record.seen.word == FROZEN {
             return Err(Retry::Frozen);
         }
         Ok(Found { seen: record.seen, quota, record: Some(record), refunds, in_force_until })
+    }
+
+    #[inline(always)]
+    fn shared_quota<'q>(
+        &'q self,
+        node: Node,
+        spare: Option<&'q mut Option<A>>,
+    ) -> Result<&'q A, Retry> {
+        if let Some(quota) = self.pinned.get(node) {
+            return Ok(quota);
+        }
+        let spare = spare.ok_or(Retry::Account)?;
+        Ok(spare.insert(self.store.quota_in(node).ok_or(Retry::Frozen)?))
     }
 
     /// One try at any key that has a slot.
@@ -85,34 +108,44 @@ impl<A: Algorithm> Table<A> {
         time: T,
         care: Care,
     ) -> Result<Answer, Retry> {
-        let found = self.find(slot, plan, ask.wants_admission())?;
-        let now = self.read_clock(time, care)?;
-        let reading = (now, T::CAN_LAG && !care.is_ordered);
-        if found.is_simple(now) {
-            let decision = self.attempt(found.seen, &found.quota, ask, reading)?;
+        if let Ok(found) = self.find(slot, plan, ask.wants_admission(), None)
+            && found.record.is_none_or(|record| record.is_simple())
+        {
+            let now = self.read_clock(time, care)?;
+            if now >= found.in_force_until {
+                return Err(Retry::Account);
+            }
+            let reading = (now, T::CAN_LAG && !care.is_ordered);
+            let decision = self.attempt(found.seen, found.quota, ask, reading)?;
             if decision.is_allowed() || found.in_force_until == Nanos::MAX {
-                return Ok(Answer::new(decision, &found.quota, &found.refunds, ask));
+                return Ok(Answer::new(decision, found.quota, &found.refunds, ask));
             }
         }
         rarely();
         let Slot { head, seen: Seen { cell, mask, word, side } } = slot;
-        Ok(self.attempt_by_terms((head, cell), (mask, word), side, ask, plan, reading)?.copied())
+        Ok(self
+            .attempt_by_terms((head, cell), (mask, word), side, ask, (plan, time), care)?
+            .copied())
     }
 
-    /// The same where the key's terms or waiters may have a say. It takes the slot in pairs, which
+    /// The same where the key's terms or waiters may have a say, or its quota is not pinned.
+    /// It takes the slot in pairs, which
     /// travel in registers.
     #[inline(never)]
-    fn attempt_by_terms(
+    fn attempt_by_terms<T: Time>(
         &self,
         (head, cell): (&Head, &AtomicU64),
         (mask, word): (u64, u64),
         side: Side<'_>,
         ask: Ask,
-        plan: Option<&A>,
-        reading @ (now, _): (Nanos, bool),
+        (plan, time): (Option<&A>, T),
+        care: Care,
     ) -> Result<Answer, Retry> {
         let slot = Slot { head, seen: Seen { cell, mask, word, side } };
-        let found = self.find(slot, plan, ask.wants_admission())?;
+        let mut spare = None;
+        let found = self.find(slot, plan, ask.wants_admission(), Some(&mut spare))?;
+        let now = self.read_clock(time, care)?;
+        let reading = (now, T::CAN_LAG && !care.is_ordered);
         if now >= found.in_force_until || found.is_queued() && ask.yields_to_queue() {
             return Err(Retry::Account);
         }
@@ -126,8 +159,8 @@ impl<A: Algorithm> Table<A> {
             Some(_) if !is_whole => return Err(Retry::Raced),
             Some(decision) => decision.into(),
             None => {
-                let decision = self.attempt(found.seen, &found.quota, ask, reading)?;
-                Answer::new(decision, &found.quota, &found.refunds, ask)
+                let decision = self.attempt(found.seen, found.quota, ask, reading)?;
+                Answer::new(decision, found.quota, &found.refunds, ask)
             }
         };
         if terms.ends_before_retry(&answer.decision, now) {
@@ -139,12 +172,12 @@ impl<A: Algorithm> Table<A> {
 
     /// What the key's usage alone would say at a later time.
     #[inline(always)]
-    fn consult(&self, found: &Found<'_, A>, cost: u64, at: Nanos) -> Result<Decision, Retry> {
+    fn consult(&self, found: &Found<'_, '_, A>, cost: u64, at: Nanos) -> Result<Decision, Retry> {
         let Found { seen, quota, .. } = found;
         if quota.shape() == Shape::Word || seen.word <= quota.idle_ceiling(at) {
             // An idle state has no lots that count, so a log need not be frozen to be read.
             return Ok(quota.consult(seen.word, &History::new([]), at, cost).decision);
         }
-        self.attempt(*seen, quota, Ask::peek(cost), (at, false))
+        self.attempt(*seen, *quota, Ask::peek(cost), (at, false))
     }
 }

@@ -1,28 +1,53 @@
-//! Giving permits back, in place where that needs no new record.
+//! Settling an admission, in place where that needs no new record.
 
 use ratecore_algorithms::{Admission, Refund, Refunds, Shape};
 
-use super::Table;
 use super::found::Found;
+use super::{Look, Table};
 use crate::clock::Time;
-use crate::state::{Retry, Seen};
-use crate::store::Hashed;
+use crate::key::Packed;
+use crate::state::{Ask, Retry, Seen};
+use crate::store::{Record, Slot};
 use crate::sync::Backoff;
 use crate::{Algorithm, Nanos};
 
 impl<A: Algorithm> Table<A> {
+    /// Spends `cost` under the quota that the key has now, if one try finds it there.
+    pub(crate) fn try_spend(&self, key: &Packed, cost: u64, time: impl Time) -> Option<()> {
+        let (slot, mut spare) = (key.visit(Look { table: self, hash: None })?, None);
+        let found = self.find(slot, None, false, Some(&mut spare)).ok()?;
+        let now = time.quick();
+        let has_ended = |it: Record<'_>| it.terms.has_own_quota() && it.terms.until <= now;
+        if found.record.is_some_and(|record| !record.is_simple() || has_ended(record)) {
+            return None;
+        }
+        let decision =
+            self.attempt(found.seen, found.quota, Ask::check(cost), (now, false)).ok()?;
+        decision.is_allowed().then_some(())
+    }
+
     /// Returns up to `permits` of `admission`, and says how many came back.
-    #[inline]
-    pub(crate) fn refund(&self, key: Hashed<'_>, claim: (&Admission, u64), time: impl Time) -> u64 {
-        let (layout, backoff) = (self.layout(key.words.len()), Backoff::new());
-        let mut slot = self.store.shard(layout, key.hash).look(key);
+    #[inline(never)]
+    pub(crate) fn refund(&self, key: &Packed, claim: (&Admission, u64), time: impl Time) -> u64 {
+        let slot = key.visit(Look { table: self, hash: None });
+        let outcome =
+            slot.ok_or(Retry::Absent).and_then(|slot| self.refund_slot(slot, claim, time));
+        match outcome {
+            Ok((returned, false)) => returned,
+            outcome => self.finish_refund(key, outcome, claim, time),
+        }
+    }
+
+    #[inline(never)]
+    fn finish_refund(
+        &self,
+        key: &Packed,
+        mut outcome: Result<(u64, bool), Retry>,
+        claim: (&Admission, u64),
+        time: impl Time,
+    ) -> u64 {
+        let (key, backoff) = (self.store.hashed(key.words()), Backoff::new());
         loop {
-            let found = slot.or_else(|| self.store.look(key)).ok_or(Retry::Account);
-            let outcome = found.and_then(|slot| self.find(slot, None, false)).and_then(|found| {
-                // A reading that lags would give back permits that have just refilled.
-                let now = if found.quota.refills() { time.ordered() } else { 0 };
-                Ok((self.refund_found(&found, claim, now)?, found.is_queued()))
-            });
             match outcome {
                 Ok((returned, is_queued)) => {
                     if is_queued {
@@ -35,18 +60,38 @@ impl<A: Algorithm> Table<A> {
                 }
                 Err(retry) => retry.stand_back(&backoff),
             }
-            slot = None;
+            let slot = self.store.look(key).ok_or(Retry::Account);
+            outcome = slot.and_then(|slot| self.refund_slot(slot, claim, time));
         }
+    }
+
+    /// Gives the permits that came back, and whether the key has waiters.
+    #[inline(always)]
+    fn refund_slot(
+        &self,
+        slot: Slot<'_>,
+        claim: (&Admission, u64),
+        time: impl Time,
+    ) -> Result<(u64, bool), Retry> {
+        let mut spare = None;
+        let found = self.find(slot, None, false, Some(&mut spare))?;
+        let now = match claim.0.is_latest(found.quota, found.seen.word) {
+            _ if !found.quota.refills() => 0,
+            true => time.quick(),
+            // A reading that lags could give back permits that have refilled and been spent again.
+            false => time.ordered(),
+        };
+        Ok((self.refund_found(&found, claim, now)?, found.is_queued()))
     }
 
     #[inline(always)]
     fn refund_found(
         &self,
-        found: &Found<'_, A>,
+        found: &Found<'_, '_, A>,
         claim: (&Admission, u64),
         now: Nanos,
     ) -> Result<u64, Retry> {
-        let Found { seen, quota, record, .. } = found;
+        let (Found { seen, record, .. }, quota) = (found, found.quota);
         if record.is_some_and(|it| it.terms.has_own_quota() && it.terms.until <= now) {
             return Err(Retry::Account);
         }

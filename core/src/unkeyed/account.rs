@@ -227,7 +227,7 @@ impl<'a, A: Algorithm, T: Time> Access<'a> for (&'a State<A>, T) {
     }
 
     #[inline(always)]
-    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Decision, Prepared<'a>)> {
+    fn prepare(&self, cost: u64, now: Nanos) -> Option<(Answer, Prepared<'a>)> {
         let seen = Some(self.0.look()).filter(|seen| seen.word != FROZEN)?;
         Prepared::new(seen, &self.0.first, &Refunds::default(), cost, now)
     }
