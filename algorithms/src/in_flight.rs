@@ -18,7 +18,8 @@ use crate::{ConfigError, Decision, Denial, Nanos, Step};
 const SECOND_BITS: u32 = 32;
 const SECOND: Spacing = Spacing { marks: 1, period: 1_000_000_000 };
 
-/// How many permits a key may hold at once. They come back only when they are released.
+/// How many permits a key may hold at once. They come back only when they are given back, so this
+/// is the quota for an `InFlightLimiter`, whose permits do that when they are dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InFlight {
     pub(crate) grid: Grid,

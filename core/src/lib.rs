@@ -14,7 +14,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | The algorithms and `UnkeyedLimiter`, on your own clock |
-//! | `alloc` | The keyed `Limiter`, with a seed that you supply |
+//! | `alloc` | The keyed `Limiter` and `InFlightLimiter`, with a seed that you supply |
 //! | `std` (default) | `SystemClock` and random seeds |
 
 #![no_std]
@@ -35,6 +35,8 @@ compile_error!(
 );
 
 mod clock;
+#[cfg(feature = "alloc")]
+mod in_flight;
 #[cfg(feature = "alloc")]
 mod key;
 #[cfg(feature = "alloc")]
@@ -72,6 +74,7 @@ pub use crate::request::{
 pub use crate::unkeyed::UnkeyedLimiter;
 #[cfg(feature = "alloc")]
 pub use crate::{
+    in_flight::{InFlightLimiter, Permit, PermitRequest},
     key::{Encoder, Key},
     limiter::{Limiter, UnderPlan},
     options::{BudgetTooSmall, Options},

@@ -10,6 +10,7 @@ use core::marker::PhantomData;
 use core::time::Duration;
 
 pub use self::plan::UnderPlan;
+pub(crate) use self::target::KeyTarget;
 use crate::clock::{Time, Timeline};
 use crate::key::Packed;
 use crate::store::{Hashed, Now, Store};

@@ -16,6 +16,8 @@ pub(crate) use self::receipt::KeyedPayer;
 pub use self::receipt::Receipt;
 pub(crate) use self::receipt::{LimiterId, Payer};
 pub use self::requests::Requests;
+#[cfg(feature = "alloc")]
+pub(crate) use self::requests::{Collection, Visit};
 pub use self::several::{Outcome, check_all};
 #[cfg(feature = "std")]
 pub use self::wait::wait_all;
@@ -185,8 +187,16 @@ impl<'a, T: Target<'a>> Request<'a, T> {
         if is_charged { Some(Receipt { payer: target.payer(), cost, admission }) } else { None }
     }
 
+    /// Hands over the admission and its cost, if the request has been admitted.
+    #[cfg(feature = "alloc")]
     #[inline(always)]
-    fn check(&mut self) -> Decision {
+    pub(crate) fn take_charge(&mut self) -> Option<(T, Option<(Admission, u64)>)> {
+        let held = self.admission.map(|admission| (admission, self.cost));
+        core::mem::take(&mut self.is_charged).then_some((self.target, held))
+    }
+
+    #[inline(always)]
+    pub(crate) fn check(&mut self) -> Decision {
         let answer = self.target.decide(Ask::refundable(self.cost).behind(self.ahead));
         (self.is_charged, self.admission) = (answer.decision.is_allowed(), answer.admission);
         answer.decision

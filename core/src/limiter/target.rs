@@ -29,7 +29,7 @@ impl<A, Q: ?Sized, T: Copy> Copy for KeyTarget<'_, A, Q, T> {}
 
 impl<A: Algorithm, Q: Key + ?Sized, T> KeyTarget<'_, A, Q, T> {
     #[inline(always)]
-    fn packed(&self) -> Packed {
+    pub(crate) fn packed(&self) -> Packed {
         Packed::new(self.key, self.table.store.digest_key())
     }
 }

@@ -12,11 +12,14 @@ pub trait Collection {
     const HAVE_CLOCKS: bool;
 
     /// Shows `visitor` each request in turn. `position` counts them, and each `None` too.
-    fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize);
+    fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize);
 }
 
 /// A closure that takes a request of any type.
 pub trait Visit {
+    /// Whether it forgets what an earlier check of the request was admitted.
+    const STARTS_A_CHECK: bool = false;
+
     fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>);
 }
 
@@ -24,7 +27,7 @@ impl<'a, T: Target<'a>> Collection for Request<'a, T> {
     const HAVE_CLOCKS: bool = <T::Time as crate::clock::Time>::CAN_LAG;
 
     #[inline(always)]
-    fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize) {
+    fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize) {
         visitor.request(*position, self);
         *position += 1;
     }
@@ -34,7 +37,7 @@ impl<C: Collection> Collection for Option<C> {
     const HAVE_CLOCKS: bool = C::HAVE_CLOCKS;
 
     #[inline(always)]
-    fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize) {
+    fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize) {
         match self {
             Some(requests) => requests.visit(visitor, position),
             None => *position += 1,
@@ -46,7 +49,7 @@ impl<C: Collection + ?Sized> Collection for &mut C {
     const HAVE_CLOCKS: bool = C::HAVE_CLOCKS;
 
     #[inline(always)]
-    fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize) {
+    fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize) {
         C::visit(self, visitor, position);
     }
 }
@@ -58,7 +61,7 @@ macro_rules! sequences {
             const HAVE_CLOCKS: bool = C::HAVE_CLOCKS;
 
             #[inline(always)]
-            fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize) {
+            fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize) {
                 for requests in self.iter_mut() {
                     requests.visit(visitor, position);
                 }
@@ -80,7 +83,7 @@ macro_rules! tuples {
             const HAVE_CLOCKS: bool = $($requests::HAVE_CLOCKS)&&*;
 
             #[inline(always)]
-            fn visit(&mut self, visitor: &mut impl Visit, position: &mut usize) {
+            fn visit<V: Visit>(&mut self, visitor: &mut V, position: &mut usize) {
                 $(self.$field.visit(visitor, position);)*
             }
         }

@@ -84,6 +84,8 @@ struct Prepare {
 }
 
 impl Visit for Prepare {
+    const STARTS_A_CHECK: bool = true;
+
     #[inline(always)]
     fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
         let Request { target, cost, ahead, .. } = *request;
