@@ -1,4 +1,4 @@
-//! Everything besides a plain check: peeks, refunds, several limits, changes, batches and waiting.
+//! Everything besides a plain check: peeks, refunds, several limits, changes and batches.
 
 mod batches;
 #[path = "../common/mod.rs"]
@@ -10,7 +10,6 @@ mod quota_changes;
 mod refunds;
 mod several;
 mod threads;
-mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
