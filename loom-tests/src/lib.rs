@@ -5,8 +5,9 @@
 //! ```
 //!
 //! The cfg swaps in loom's atomics and locks, and shrinks the table so that a few keys reach every
-//! path. A shard holds two keys, has one overflow cell, and sweeps a key as soon as it is idle.
-//! All keys have the same tag and home, so each takes the first free slot.
+//! path. A width's first shard holds one key, and a whole block two. A shard has one overflow cell,
+//! and sweeps a key as soon as it is idle. All keys have the same tag and home, so each takes the
+//! first free slot. The table is tidied only by `shrink_at`, or when memory is short.
 
 #![cfg(ratecore_loom)]
 
@@ -20,7 +21,10 @@ mod schedule;
 
 pub use crate::clock::LaggingClock;
 pub use crate::halves::{Half, halves};
-pub use crate::limiter::{Keyed, Requests, keyed, keyed_on};
+pub use crate::limiter::{Keyed, Requests, Wide, has_free_block, holding, keyed, keyed_on};
 pub use crate::memory::without_memory;
-pub use crate::quotas::{LATER, LIMIT, PERIOD, START, algorithms, gcra, gcra_of, wide_window};
-pub use crate::schedule::{explore, explore_within, race};
+pub use crate::quotas::{
+    LATER, LIMIT, NEXT_SEGMENT, PERIOD, START, algorithms, gcra, gcra_of, log, shapes, wide_window,
+    window_of,
+};
+pub use crate::schedule::{explore, explore_atomic, explore_within, race};

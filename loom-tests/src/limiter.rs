@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, CallerTime, Key, Limiter, Options, Receipt, TimeSource};
+use ratecore::{AnyAlgorithm, CallerTime, Encoder, Key, Limiter, Options, Receipt, TimeSource};
+
+use crate::{START, without_memory};
 
 /// The limiter that models share between threads.
 pub type Keyed<K = u64, C = CallerTime> = Limiter<K, AnyAlgorithm, C>;
@@ -16,6 +18,34 @@ pub fn keyed<K>(algorithm: AnyAlgorithm) -> Arc<Keyed<K>> {
 /// An empty limiter on `clock`. The seed is fixed, since loom replays each model many times.
 pub fn keyed_on<K, C: TimeSource>(algorithm: AnyAlgorithm, clock: C) -> Arc<Keyed<K, C>> {
     Arc::new(Limiter::with_options(algorithm, clock, Options::with_seed([7; 32])))
+}
+
+/// A limiter in which each of `keys` has spent one permit at [`START`].
+pub fn holding(algorithm: AnyAlgorithm, keys: &[u64]) -> Arc<Keyed> {
+    let limiter = keyed(algorithm);
+    for &key in keys {
+        limiter.spend(key, 1, START);
+    }
+    limiter
+}
+
+/// A key of two words for a limiter of `u64` keys. Its first word is its number.
+#[derive(Debug)]
+pub struct Wide(pub u64);
+
+impl Key for Wide {
+    type Owned = u64;
+
+    fn encode(&self, out: &mut impl Encoder) {
+        out.write(&self.0.to_le_bytes());
+        out.write(&[0]);
+    }
+}
+
+/// Whether the pool has had a block back. It finds out by taking that block for [`Wide`] keys.
+pub fn has_free_block(limiter: &Keyed, now: Duration) -> bool {
+    assert!(limiter.check_at(&Wide(0), now).is_allowed());
+    !without_memory(|| limiter.check_at(&Wide(1), now)).is_overflow()
 }
 
 /// Requests, in the terms that models assert in.

@@ -1,11 +1,11 @@
-//! An allocator that refuses new shards on demand. Filling even the least budget would take a
+//! An allocator that refuses new blocks on demand. Filling even the least budget would take a
 //! hundred keys in every schedule.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr;
 
-/// Shards and directories are aligned to cache lines. loom's own allocations, which must not
+/// Blocks are aligned to cache lines. loom's own allocations, which must not
 /// fail, are not.
 const CACHE_LINE: usize = 64;
 

@@ -14,6 +14,8 @@ pub const PERIOD: Duration = RATE.period();
 pub const START: Duration = Duration::ZERO;
 /// The first instant at which a key that was exhausted at [`START`] is idle.
 pub const LATER: Duration = PERIOD;
+/// When a [`wide_window`] first turns.
+pub const NEXT_SEGMENT: Duration = Duration::from_secs(3);
 
 const RATE: Rate = Rate::per_minute(LIMIT);
 
@@ -22,16 +24,26 @@ pub fn gcra() -> AnyAlgorithm {
     gcra_of(LIMIT)
 }
 
-/// A quota to change to. Only the burst differs, since each word that does doubles the schedules.
+/// A quota to change to.
 pub fn gcra_of(limit: u64) -> AnyAlgorithm {
     Gcra::new(RATE, limit).unwrap().into()
 }
 
-/// A sliding window of one-second segments, which needs a history beside its word.
+/// A sliding window whose counters are beside its word, in the slot.
 pub fn wide_window() -> AnyAlgorithm {
-    let window = SlidingWindow::new(RATE, 60).unwrap();
+    window_of(20)
+}
+
+/// A sliding window with counters. From 30 segments on, they need a record.
+pub fn window_of(segments: u32) -> AnyAlgorithm {
+    let window = SlidingWindow::new(RATE, segments).unwrap();
     assert_ne!(window.max_lots(), 0);
     window.into()
+}
+
+/// A sliding log. A key needs a node once it has spent at two times.
+pub fn log() -> AnyAlgorithm {
+    SlidingLog::new(RATE).unwrap().into()
 }
 
 fn packed_window() -> AnyAlgorithm {
@@ -42,14 +54,24 @@ fn packed_window() -> AnyAlgorithm {
 
 /// Every algorithm. Each prints its name, so a failed test's output ends with the one at fault.
 pub fn algorithms() -> impl Iterator<Item = AnyAlgorithm> {
-    let named = [
+    announce([
         ("GCRA", gcra()),
         ("token bucket", TokenBucket::new(RATE, LIMIT).unwrap().into()),
         ("fixed window", FixedWindow::new(RATE).unwrap().into()),
         ("packed window", packed_window()),
         ("wide window", wide_window()),
-        ("sliding log", SlidingLog::new(RATE).unwrap().into()),
-    ];
+        ("sliding log", log()),
+    ])
+}
+
+/// One algorithm for each way of keeping a state: a word, counters and a log.
+pub fn shapes() -> impl Iterator<Item = AnyAlgorithm> {
+    announce([("GCRA", gcra()), ("wide window", wide_window()), ("sliding log", log())])
+}
+
+fn announce<const N: usize>(
+    named: [(&str, AnyAlgorithm); N],
+) -> impl Iterator<Item = AnyAlgorithm> {
     named.into_iter().map(|(name, algorithm)| {
         println!("{name}");
         algorithm

@@ -64,9 +64,10 @@ impl Store {
             return Some(node);
         }
         let node = self.pool.take_node(SIZE, priority)?;
-        for (stored, word) in
-            self.pool.words(node).iter().zip(quota.to_words().into_iter().chain([1]))
-        {
+        let words = self.pool.words(node);
+        words[USERS].store(1, Release);
+        // Against the order of reading, so that loom has 16 ways to tear it rather than 2^15.
+        for (stored, word) in words.iter().zip(quota.to_words()).rev() {
             stored.store(word, Release);
         }
         // Without room in the map the node serves all the same, but others will not find it.

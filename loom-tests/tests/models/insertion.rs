@@ -1,6 +1,8 @@
 //! Two threads bring new keys.
 
-use ratecore_loom_tests::{LIMIT, Requests, START, algorithms, explore, gcra, keyed, race};
+use ratecore_loom_tests::{
+    LATER, LIMIT, Requests, START, algorithms, explore, gcra, holding, keyed, race,
+};
 
 /// Equal to the words of a slot that has never been written.
 const KEY: u64 = 0;
@@ -10,19 +12,20 @@ const OTHER: u64 = 1;
 fn a_key_inserted_twice_gets_one_slot() {
     for algorithm in algorithms() {
         explore(move || {
-            let limiter = keyed(algorithm);
-            limiter.spend(OTHER, 1, START);
+            // The sweep leaves a whole block with room, so that the race moves no key.
+            let limiter = holding(algorithm, &[2, 3]);
+            limiter.spend(OTHER, 1, LATER);
 
-            race(&limiter, |l| l.spend(KEY, 1, START), |l| l.spend(KEY, 1, START));
+            race(&limiter, |l| l.spend(KEY, 1, LATER), |l| l.spend(KEY, 1, LATER));
 
-            assert_eq!(limiter.left(KEY, START), LIMIT - 2);
+            assert_eq!(limiter.left(KEY, LATER), LIMIT - 2);
             assert_eq!(limiter.stats().keys, 2);
         });
     }
 }
 
 #[test]
-fn the_first_two_keys_share_the_first_shard() {
+fn the_first_two_keys_make_one_shard() {
     for second in [KEY, OTHER] {
         explore(move || {
             let limiter = keyed(gcra());

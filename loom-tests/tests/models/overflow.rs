@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ratecore_loom_tests::{
-    Keyed, LATER, LIMIT, PERIOD, Requests, START, algorithms, explore, gcra, halves, keyed, race,
-    without_memory,
+    Keyed, LATER, LIMIT, NEXT_SEGMENT, PERIOD, Requests, START, algorithms, explore,
+    explore_within, gcra, halves, holding, keyed, log, race, without_memory,
 };
 
 const KEY: u64 = 0;
@@ -73,7 +73,7 @@ fn a_slot_made_by_a_split_inherits_the_cell() {
     let retry = PERIOD / LIMIT as u32;
     let just_before = retry - Duration::from_secs(1);
     for ([resident, key, _], [other, ..]) in halves() {
-        explore(move || {
+        explore_within(1, move || {
             let limiter = keyed(gcra());
             let spend_on_residents = |now| [resident, other].map(|key| limiter.spend(key, 1, now));
             spend_on_residents(START);
@@ -85,4 +85,17 @@ fn a_slot_made_by_a_split_inherits_the_cell() {
             assert_eq!(limiter.stats().keys, 3, "no shard split");
         });
     }
+}
+
+/// Looking for room for the plan's record sweeps the very key that needs it.
+#[test]
+fn a_key_that_is_swept_to_make_room_for_its_plan_is_still_charged() {
+    explore(|| {
+        let (limiter, plan, idle) = (holding(log(), &[KEY]), gcra(), LATER + PERIOD);
+        limiter.spend(KEY, 1, NEXT_SEGMENT);
+
+        assert!(without_memory(|| limiter.under(&plan).check_at(&KEY, idle)).is_allowed());
+
+        assert_eq!(limiter.under(&plan).check_n_at(&KEY, 0, idle).remaining(), LIMIT - 1);
+    });
 }

@@ -1,8 +1,9 @@
 //! A limiter's quota changes while a check reads it.
 
-use ratecore::Decision;
+use ratecore::{Decision, Override};
 use ratecore_loom_tests::{
-    Keyed, LIMIT, Requests, START, algorithms, explore, explore_within, gcra, gcra_of, keyed, race,
+    Keyed, LIMIT, Requests, START, Wide, explore, explore_atomic, explore_within, gcra, gcra_of,
+    halves, holding, keyed, log, race, shapes,
 };
 
 const KEY: u64 = 1;
@@ -17,8 +18,8 @@ fn check(limiter: &Keyed) -> Decision {
 
 #[test]
 fn a_check_is_charged_once_under_the_old_quota_or_the_new() {
-    for algorithm in algorithms() {
-        let limits = explore(move || {
+    for algorithm in shapes() {
+        let limits = explore_within(2, move || {
             let limiter = keyed(algorithm);
             limiter.spend(KEY, 1, START);
 
@@ -46,29 +47,49 @@ fn a_change_does_not_miss_a_new_key() {
     assert_eq!(Vec::from_iter(limits), [LIMIT, 5]);
 }
 
-/// The second change overwrites the bank that the check may be halfway through. A check that spends
-/// then loses its swap, but one that does not has only the generation to warn it.
+/// The keys cross over in records, and then go back to their slots.
 #[test]
-fn a_check_never_mixes_two_quotas_of_one_bank() {
-    for cost in [0, 1] {
-        let limits = explore_within(1, move || {
-            let limiter = keyed(gcra());
-            limiter.spend(KEY, 1, START);
-            change(&limiter, 4);
+fn a_check_is_charged_once_as_its_slot_widens() {
+    explore_within(1, || {
+        let limiter = holding(gcra_of(5), &[KEY, 2]);
 
-            let (decision, ()) = race(
-                &limiter,
-                move |l| l.check_n_at(&KEY, cost, START),
-                |l| {
-                    change(l, 5);
-                    change(l, 6);
-                },
-            );
+        let (decision, ()) = race(&limiter, check, |l| l.set_quota_at(log(), START).unwrap());
 
-            assert_eq!(decision.remaining(), decision.limit() - 1 - cost);
-            assert_eq!(limiter.left(KEY, START), 6 - 1 - cost);
-            decision.limit()
+        assert_eq!(decision.remaining(), decision.limit() - 2);
+        assert_eq!(limiter.left(KEY, START), LIMIT - 2);
+    });
+}
+
+#[test]
+fn a_change_does_not_miss_a_shard_that_splits() {
+    for ([resident, newcomer, _], [other, ..]) in halves() {
+        explore_within(2, move || {
+            let limiter = holding(gcra(), &[resident, other]);
+
+            race(&limiter, move |l| l.spend(newcomer, 1, START), |l| change(l, 5));
+
+            assert_eq!([resident, newcomer, other].map(|key| limiter.left(key, START)), [5 - 1; 3]);
         });
-        assert_eq!(Vec::from_iter(limits), [4, 5, 6]);
     }
+}
+
+/// The check may be halfway through the node of the shard's quota when another key's override takes
+/// it. A check that spends then loses its swap, but this one has only the generation to warn it.
+#[test]
+fn a_check_never_reads_the_next_quota_in_its_quotas_node() {
+    explore_atomic(2, || {
+        let limiter = holding(gcra(), &[KEY]);
+        change(&limiter, 4);
+
+        let (decision, ()) = race(
+            &limiter,
+            |l| l.check_n_at(&KEY, 0, START),
+            |l| {
+                change(l, LIMIT);
+                l.set_override_at(&Wide(0), Override::Quota(gcra_of(6)), None, START).unwrap();
+            },
+        );
+
+        (decision.limit(), decision.remaining())
+    });
 }

@@ -1,10 +1,8 @@
-//! A refund freezes a key's word while something else changes it.
-
-use std::time::Duration;
+//! A refund or a settlement changes a key's state while something else does.
 
 use ratecore_loom_tests::{
-    LATER, LIMIT, LaggingClock, Requests, START, algorithms, explore, keyed, keyed_on, race,
-    wide_window,
+    LATER, LIMIT, LaggingClock, NEXT_SEGMENT, Requests, START, algorithms, explore, explore_atomic,
+    explore_within, holding, keyed, keyed_on, race, shapes, wide_window,
 };
 
 const KEY: u64 = 1;
@@ -54,21 +52,20 @@ fn a_refund_takes_nothing_from_the_window_that_follows() {
 
 #[test]
 fn a_refund_finds_its_segment_as_the_window_turns() {
-    let next_segment = Duration::from_secs(1);
     let seen = explore(move || {
         let limiter = keyed(wide_window());
         limiter.spend(KEY, 1, START);
-        // The word counts this permit, and the history does not yet.
+        // The word counts this permit, and the lanes do not yet.
         let receipt = limiter.receipt(KEY, 1, START);
 
         let (decision, is_refunded) = race(
             &limiter,
-            move |l| l.check_at(&KEY, next_segment),
-            |l| l.refund_at(receipt, next_segment),
+            move |l| l.check_at(&KEY, NEXT_SEGMENT),
+            |l| l.refund_at(receipt, NEXT_SEGMENT),
         );
 
         assert!(is_refunded);
-        assert_eq!([next_segment, LATER].map(|now| LIMIT - limiter.left(KEY, now)), [2, 1]);
+        assert_eq!([NEXT_SEGMENT, LATER].map(|now| LIMIT - limiter.left(KEY, now)), [2, 1]);
         decision.remaining()
     });
     assert_eq!(Vec::from_iter(seen), [LIMIT - 3, LIMIT - 2]);
@@ -110,6 +107,71 @@ fn a_receipt_that_races_a_reset_is_void_if_its_charge_was_forgotten() {
             limiter.spend(KEY, 1, START);
             (was_forgotten, limiter.refund_at(receipt, START))
         });
-        assert_eq!(Vec::from_iter(results), [(false, false), (false, true), (true, false)]);
+        assert_eq!(Vec::from_iter(results), [(false, true), (true, false)]);
+    }
+}
+
+/// Under a bucket, a refund from the middle of the queue moves the key to a record with notes.
+#[test]
+fn two_refunds_both_count() {
+    for algorithm in shapes() {
+        explore_within(2, move || {
+            let limiter = keyed(algorithm);
+            let [first, second, _] = [(); 3].map(|()| limiter.receipt(KEY, 1, START));
+
+            let refunded =
+                race(&limiter, |l| l.refund_at(first, START), |l| l.refund_at(second, START));
+
+            assert_eq!((refunded, limiter.left(KEY, START)), ((true, true), 2));
+        });
+    }
+}
+
+/// The window has no room to count the overdraft, so the notes do, and refunds pay that off first.
+#[test]
+fn two_refunds_pay_off_an_overdraft_once() {
+    explore_within(2, || {
+        let limiter = keyed(wide_window());
+        let [first, second, _] = [(); 3].map(|()| limiter.receipt(KEY, 1, START));
+        let _ = limiter.charge_at(&KEY, 1, START);
+
+        race(&limiter, |l| l.refund_at(first, START), |l| l.refund_at(second, START));
+
+        assert_eq!(limiter.left(KEY, START), 1);
+    });
+}
+
+#[test]
+fn a_check_comes_before_or_after_a_settlement_that_charges() {
+    for algorithm in shapes() {
+        explore_atomic(2, move || {
+            let limiter = keyed(algorithm);
+            let receipt = limiter.receipt(KEY, 1, START);
+
+            let (is_admitted, _) = race(
+                &limiter,
+                |l| l.admits(KEY, START),
+                |l| l.settle_at(receipt, LIMIT + 1, START),
+            );
+
+            (is_admitted, limiter.peek_at(&KEY, START).retry_after())
+        });
+    }
+}
+
+#[test]
+fn a_refund_follows_its_key_through_a_sweep() {
+    let [idle, newcomer] = [2, 3];
+    for algorithm in shapes() {
+        explore_within(2, move || {
+            let limiter = holding(algorithm, &[idle]);
+            let receipt = limiter.receipt(KEY, 2, LATER);
+
+            let (returned, ()) =
+                race(&limiter, |l| l.settle_at(receipt, 1, LATER), |l| l.spend(newcomer, 2, LATER));
+
+            assert_eq!(returned, 1);
+            assert_eq!([KEY, newcomer].map(|key| limiter.left(key, LATER)), [LIMIT - 1, LIMIT - 2]);
+        });
     }
 }

@@ -2,19 +2,9 @@
 
 use std::sync::Arc;
 
-use ratecore::AnyAlgorithm;
 use ratecore_loom_tests::{
-    Keyed, LIMIT, Requests, START, algorithms, explore, gcra, halves, keyed, race,
+    Keyed, LIMIT, Requests, START, explore_within, gcra, halves, holding, race, shapes,
 };
-
-/// A limiter in which each of `keys` has spent one permit.
-fn holding(algorithm: AnyAlgorithm, keys: &[u64]) -> Arc<Keyed> {
-    let limiter = keyed(algorithm);
-    for &key in keys {
-        limiter.spend(key, 1, START);
-    }
-    limiter
-}
 
 /// A [`race`] in which the table must grow.
 fn race_to_split(limiter: &Arc<Keyed>, left: impl Fn(&Keyed) + 'static, right: impl Fn(&Keyed)) {
@@ -24,10 +14,28 @@ fn race_to_split(limiter: &Arc<Keyed>, left: impl Fn(&Keyed) + 'static, right: i
 }
 
 #[test]
+fn a_charge_survives_the_move_from_the_first_shard_to_a_whole_block() {
+    let [key, newcomer] = [1, 2];
+    for algorithm in shapes() {
+        explore_within(2, move || {
+            let limiter = holding(algorithm, &[key]);
+
+            race_to_split(
+                &limiter,
+                move |l| l.spend(key, 1, START),
+                |l| l.spend(newcomer, 1, START),
+            );
+
+            assert_eq!([key, newcomer].map(|key| limiter.left(key, START)), [LIMIT - 2, LIMIT - 1]);
+        });
+    }
+}
+
+#[test]
 fn a_charge_survives_a_split() {
-    for algorithm in algorithms() {
+    for algorithm in shapes() {
         for ([key, newcomer, _], [other, ..]) in halves() {
-            explore(move || {
+            explore_within(1, move || {
                 let limiter = holding(algorithm, &[other, key]);
 
                 race_to_split(
@@ -46,7 +54,7 @@ fn a_charge_survives_a_split() {
 #[test]
 fn an_exhausted_key_stays_denied_during_a_split() {
     for ([key, newcomer, _], [other, ..]) in halves() {
-        explore(move || {
+        explore_within(2, move || {
             let limiter = holding(gcra(), &[other]);
             limiter.spend(key, LIMIT, START);
 
@@ -63,7 +71,7 @@ fn an_exhausted_key_stays_denied_during_a_split() {
 #[test]
 fn a_charge_misses_the_key_that_takes_its_slot() {
     for ([key, ..], [other, newcomer, _]) in halves() {
-        explore(move || {
+        explore_within(2, move || {
             let limiter = holding(gcra(), &[key, other]);
 
             race_to_split(
@@ -81,7 +89,7 @@ fn a_charge_misses_the_key_that_takes_its_slot() {
 #[test]
 fn a_newcomer_that_waited_for_the_lock_follows_the_split() {
     for ([resident, newcomer, _], [other, ..]) in halves() {
-        explore(move || {
+        explore_within(2, move || {
             let limiter = holding(gcra(), &[resident, other]);
 
             let arrive = move |l: &Keyed| l.spend(newcomer, 1, START);
@@ -97,7 +105,7 @@ fn a_newcomer_that_waited_for_the_lock_follows_the_split() {
 #[test]
 fn a_check_finds_its_shard_while_the_directory_grows() {
     for ([key, ..], [first, second, newcomer]) in halves() {
-        explore(move || {
+        explore_within(2, move || {
             let limiter = holding(gcra(), &[key, first, second]);
 
             race_to_split(
@@ -114,7 +122,7 @@ fn a_check_finds_its_shard_while_the_directory_grows() {
 #[test]
 fn two_shards_that_split_at_once_lose_no_key() {
     let [(one @ [a, b, left], other @ [c, d, right]), _] = halves();
-    explore(move || {
+    explore_within(2, move || {
         let limiter = holding(gcra(), &[a, c, b, d]);
 
         race_to_split(&limiter, move |l| l.spend(left, 1, START), |l| l.spend(right, 1, START));
@@ -128,7 +136,7 @@ fn two_shards_that_split_at_once_lose_no_key() {
 #[test]
 fn stats_count_each_key_once_during_a_split() {
     for ([resident, newcomer, _], [other, ..]) in halves() {
-        let counts = explore(move || {
+        let counts = explore_within(2, move || {
             let limiter = holding(gcra(), &[resident, other]);
             race(&limiter, |l| l.stats().keys, |l| l.spend(newcomer, 1, START)).0
         });

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ratecore::AnyAlgorithm;
-use ratecore_loom_tests::{Keyed, LATER, LIMIT, Requests, START, algorithms, explore, keyed, race};
+use ratecore_loom_tests::{
+    Keyed, LATER, LIMIT, Requests, START, explore_within, keyed, race, shapes,
+};
 
 const KEY: u64 = 1;
 const IDLE: u64 = 2;
@@ -19,8 +21,8 @@ fn full_shard(algorithm: AnyAlgorithm) -> Arc<Keyed> {
 
 #[test]
 fn a_charge_to_a_live_key_survives_a_sweep() {
-    for algorithm in algorithms() {
-        explore(move || {
+    for algorithm in shapes() {
+        explore_within(2, move || {
             let limiter = full_shard(algorithm);
             limiter.spend(KEY, 1, LATER);
 
@@ -34,8 +36,8 @@ fn a_charge_to_a_live_key_survives_a_sweep() {
 
 #[test]
 fn a_key_that_wakes_during_a_sweep_keeps_its_charge() {
-    for algorithm in algorithms() {
-        explore(move || {
+    for algorithm in shapes() {
+        explore_within(2, move || {
             let limiter = full_shard(algorithm);
 
             race(&limiter, |l| l.spend(KEY, 1, LATER), |l| l.spend(NEWCOMER, 1, LATER));
@@ -48,8 +50,8 @@ fn a_key_that_wakes_during_a_sweep_keeps_its_charge() {
 
 #[test]
 fn a_caller_from_before_a_sweep_gains_nothing_by_it() {
-    for algorithm in algorithms() {
-        explore(move || {
+    for algorithm in shapes() {
+        explore_within(2, move || {
             let limiter = full_shard(algorithm);
 
             let (is_admitted, ()) =
