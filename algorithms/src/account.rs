@@ -86,7 +86,8 @@ impl<S: Room> Usage<S> {
         let excess = cost - self.consult(now, 0).remaining();
         if !keeps_ages(&self.quota) {
             self.spend_up_to(now, cost);
-            return Some((excess, self.quota.refilled_at(now)));
+            // An overdraft of permits in flight would never age out.
+            return self.quota.refills().then(|| (excess, self.quota.refilled_at(now)));
         }
         let standing = self.standing();
         let spending =
@@ -151,6 +152,8 @@ impl<S: Room> Account<S> {
     /// Forgets what no longer matters at `now`. No decision from then on changes.
     pub fn prune(&mut self, now: Nanos) {
         self.terms.expire(now);
+        // An override ends as of its own time, however late that is noticed.
+        let now = if self.terms.has_own_quota() { now.min(self.terms.until) } else { now };
         #[cfg(feature = "alloc")]
         self.set_aside.retain(|earlier| earlier.usage.idle_at() > now);
         if self.refunds.matters_until <= now {

@@ -3,6 +3,8 @@
 //! A lower limit or a faster refill would forget some of a key's usage. That usage is then set
 //! aside until it is idle. At each later change the key is left with no more than if it had gone
 //! straight to the new quota from any usage that it has set aside.
+//!
+//! A quota that keeps all of a usage can stand in for it, which is what keeps their number small.
 
 use alloc::vec::Vec;
 use core::cmp::Reverse;
@@ -10,11 +12,15 @@ use core::time::Duration;
 use core::{iter, mem};
 
 use crate::algorithm::{Engine, Sealed};
+use crate::bucket::Bucket;
 use crate::carry::{Spending, keeps_ages, replay};
+use crate::grid::Spacing;
 use crate::{
-    Account, Algorithm, AnyAlgorithm, Decision, FRESH, History, Nanos, Override, Refunds, Room,
-    Usage,
+    Account, Algorithm, AnyAlgorithm, Decision, FRESH, History, Nanos, Override, Room, Usage,
 };
+
+/// Beyond this many, a usage that is set aside is merged with another if either can hold both.
+const MANY_SET_ASIDE: usize = 8;
 
 /// A usage as it stood when its key left its quota.
 #[derive(Clone, Debug)]
@@ -43,6 +49,13 @@ impl<S: Room + Clone> Account<S> {
         has_changed
     }
 
+    /// [`meet`](Self::meet) for a verb that completes an earlier request, which came under `usual`.
+    /// A key with permits in use stays under the plan that it has been met under since.
+    pub fn meet_again(&mut self, usual: &AnyAlgorithm, now: Nanos) -> bool {
+        // A store may have forgotten an idle key, so what quota that was under must not matter.
+        (self.terms.has_own_quota() || self.usage.in_use(now) == 0) && self.meet(usual, now)
+    }
+
     /// The decision that a check would give, once the account has been [met](Self::meet). A wait
     /// that outlasts an override takes in the quota that follows.
     pub fn decide(&self, usual: &AnyAlgorithm, now: Nanos, cost: u64) -> Decision {
@@ -63,6 +76,10 @@ impl<S: Room + Clone> Account<S> {
         usual: &AnyAlgorithm,
         (now, until): (Nanos, Nanos),
     ) {
+        if until <= now {
+            self.remove_override(usual, now);
+            return;
+        }
         let is_replacing_quota = now < self.terms.until && matches!(treatment, Override::Quota(_));
         if self.terms.has_own_quota() && !is_replacing_quota {
             self.end_override(usual, self.terms.until.min(now));
@@ -95,22 +112,42 @@ impl<S: Room + Clone> Account<S> {
         if self.usage.quota.id() == to.id() {
             return false;
         }
-        self.set_aside.retain(|earlier| earlier.usage.idle_at() > now);
+        self.set_aside.retain(|earlier| earlier.usage.in_use(now) != 0);
         let left = SetAside { usage: mem::replace(&mut self.usage, Usage::fresh(*to)), at: now };
         self.usage = strictest(self.set_aside.iter().chain(iter::once(&left)), to);
-        self.set_aside.retain(|earlier| earlier.usage.quota.id() != to.id());
+        self.set_aside.retain(|it| it.usage.quota.id() != to.id() && !keeps_all_of(to, it));
 
-        let is_idle = left.usage.idle_at() <= now;
+        let is_idle = left.usage.in_use(now) == 0;
         let has_overdraft = self.refunds.overdraft != 0 && now < self.refunds.overdraft_until;
-        let is_lost = !is_idle && (has_overdraft || !keeps_all_of(to, &left.usage, now));
+        let is_lost = !is_idle && (has_overdraft || !keeps_all_of(to, &left));
         // What bears on refunds is in the old quota's units, so it cannot carry over.
-        if is_lost || !is_idle && self.refunds != Refunds::default() {
+        if is_lost || now < self.refunds.matters_until {
             self.refunds.void(left.usage.idle_at());
         }
         if is_lost {
-            self.set_aside.push(left);
+            self.put_aside(left);
         }
         true
+    }
+
+    fn put_aside(&mut self, mut left: SetAside<S>) {
+        let may_merge = self.set_aside.len() >= MANY_SET_ASIDE;
+        let merger = self.set_aside.iter().enumerate().rev().filter(|_| may_merge).find_map(
+            |(index, earlier)| {
+                let pairs = [(earlier, &left), (&left, earlier)];
+                let (host, _) = pairs
+                    .into_iter()
+                    .find(|(host, guest)| keeps_all_of(&host.usage.quota, guest))?;
+                Some((index, strictest([earlier, &left].into_iter(), &host.usage.quota)))
+            },
+        );
+        if let Some((index, usage)) = merger {
+            self.set_aside.remove(index);
+            // A store keeps the key for as long as its refunds matter.
+            self.refunds.void(usage.idle_at());
+            left.usage = usage;
+        }
+        self.set_aside.push(left);
     }
 }
 
@@ -119,6 +156,8 @@ fn strictest<'a, S: Room + 'a>(
     sources: impl Iterator<Item = &'a SetAside<S>>,
     to: &AnyAlgorithm,
 ) -> Usage<S> {
+    // Only a release returns a permit in flight, and none would come for one that a rate admitted.
+    let sources = sources.filter(|it| to.refills() || !it.usage.quota.refills());
     if keeps_ages(to) {
         let spending = envelope(sources.map(|it| it.usage.standing().spending(it.at).collect()));
         let mut history = History::new(S::for_lots(spending.len().min(to.max_lots())));
@@ -154,8 +193,8 @@ fn envelope(sources: impl Iterator<Item = Vec<Spending>>) -> Vec<Spending> {
     levels
 }
 
-/// Whether `to` holds all of `usage` for at least as long as its own quota would.
-fn keeps_all_of(to: &AnyAlgorithm, usage: &Usage<impl Room>, now: Nanos) -> bool {
+/// Whether `to` holds all of a usage for at least as long as its own quota would.
+fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>) -> bool {
     let is_aligned = usage.quota.engine().grid().is_aligned_with(to.engine().grid());
     let span = |engine| match engine {
         Engine::Packed(packed) => Some(packed.span),
@@ -163,14 +202,28 @@ fn keeps_all_of(to: &AnyAlgorithm, usage: &Usage<impl Room>, now: Nanos) -> bool
         _ => None,
     };
     let is_no_faster = match (usage.quota.engine(), to.engine()) {
-        (Engine::InFlight(_), Engine::InFlight(_)) => return true,
+        // Releases could not reach permits in flight that were set aside, so they never are.
+        (Engine::InFlight(_), _) => return true,
         (Engine::Smooth(from) | Engine::Bucket(from), Engine::Smooth(to) | Engine::Bucket(to)) => {
-            let is_one_step = from.per_permit == 1 && from.owed(usage.word, now) <= from.per_mark;
+            let is_one_step = from.per_permit == 1 && from.owed(usage.word, *at) <= from.per_mark;
             let has_no_larger_steps =
                 to.per_permit >= from.per_permit && (to.per_mark <= from.per_mark || is_one_step);
-            is_aligned && has_no_larger_steps
+            is_aligned && has_no_larger_steps || has_no_shorter_interval(to, from)
         }
         (from, to) => is_aligned && span(from).zip(span(to)).is_some_and(|(from, to)| to >= from),
     };
-    is_no_faster && usage.in_use(now) <= to.limit()
+    // The way back would cut a debt off at the limit.
+    is_no_faster && usage.in_use(*at) <= to.limit().min(usage.quota.limit())
+}
+
+/// Whether both refill continuously, and `to` no faster. Their ticks may differ, by under 1 ns.
+fn has_no_shorter_interval(to: &Bucket, from: &Bucket) -> bool {
+    let rate = |bucket: &Bucket| {
+        let Spacing { marks, period } = bucket.grid.spacing;
+        (bucket.is_smooth() && marks >= period && marks.is_multiple_of(bucket.per_permit))
+            .then(|| (u128::from(marks / bucket.per_permit), u128::from(period)))
+    };
+    rate(to).zip(rate(from)).is_some_and(|((to_count, to_period), (count, period))| {
+        to_count * period <= count * to_period
+    })
 }

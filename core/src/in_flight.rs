@@ -265,7 +265,7 @@ impl Drop for Permit<'_> {
     fn drop(&mut self) {
         if let Some((admission, permits)) = &self.held {
             // Permits in flight do not refill, so the time plays no part.
-            self.table.refund(&self.key, (admission, *permits), 0);
+            self.table.refund(&self.key, None, (admission, *permits), 0);
         }
     }
 }

@@ -133,13 +133,14 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         let Some(payer) = payer.key.as_ref().filter(|_| payer.limiter == table.id) else {
             return 0;
         };
-        if cost > receipt.cost && table.try_spend(&payer.key, cost - receipt.cost, time).is_none() {
-            let (key, plan) = (table.store.hashed(payer.key.words()), (payer.plan.as_ref(), false));
-            let _ = table.store.charge(key, plan, cost - receipt.cost, &|| time.ordered());
+        let (plan, extra) = (payer.plan.as_ref(), cost.saturating_sub(receipt.cost));
+        if extra != 0 && table.try_spend(&payer.key, plan, extra, time).is_none() {
+            let key = table.store.hashed(payer.key.words());
+            let _ = table.store.charge(key, (plan, false), extra, &|| time.ordered());
         }
         match &receipt.admission {
             Some(admission) if cost < receipt.cost && payer.voidings == table.store.voidings() => {
-                table.refund(&payer.key, (admission, receipt.cost - cost), time)
+                table.refund(&payer.key, plan, (admission, receipt.cost - cost), time)
             }
             _ => 0,
         }

@@ -69,7 +69,8 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
         if self.voidings != self.table.store.voidings() && self.table.refills() {
             return 0;
         }
-        self.table.refund(&self.packed(), (admission, permits), self.time)
+        let plan = self.plan.map(|&plan| plan.into());
+        self.table.refund(&self.packed(), plan.as_ref(), (admission, permits), self.time)
     }
 
     fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {

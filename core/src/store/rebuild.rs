@@ -109,8 +109,8 @@ impl Store {
             return None;
         }
         let mut idle_at = quota.idle_at(word);
-        if terms.has_own_quota() && idle_at > terms.until {
-            // What was in use when the override ended has carried over to the usual quota.
+        if terms.has_own_quota() && idle_at.max(refunds.matters_until) > terms.until {
+            // What was in use or set aside when the override ended has carried over.
             idle_at = idle_at.max(test.quota.refilled_at(terms.until));
         }
         Some(idle_at.max(notes_end)).filter(|&time| time <= test.since)

@@ -121,13 +121,17 @@ impl Store {
         recalled: u64,
         now: Nanos,
     ) -> Option<Hold> {
-        let has_other_quota = held.record.as_ref().is_some_and(|(_, record, _)| {
-            record.terms.has_own_quota() || self.quota_id_in(record.quota) != Some(from.id())
-        });
+        let has_other_quota =
+            held.record.as_ref().is_some_and(|(_, record, _)| match record.terms.has_own_quota() {
+                true => now < record.terms.until,
+                false => self.quota_id_in(record.quota) != Some(from.id()),
+            });
         if has_other_quota {
             return None;
         }
         let (mut account, is_queued) = self.load(held, from);
+        // An override that has ended did so into the old quota.
+        account.meet(from, now);
         account.meet(to, now);
         let missing = recalled.saturating_sub(account.usage.in_use(now));
         account.usage.spend_up_to(now, missing);

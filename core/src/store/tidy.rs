@@ -255,8 +255,9 @@ impl Store {
                 && !record.is_queued()
                 && own.id() == quota.id()
                 && side_words(quota) <= slot.seen.side.0.len();
+            let has_yet_to_end = terms.has_own_quota() && terms.until <= now;
             could_be_plain
-                || record.has_notes() && notes_end <= now
+                || record.has_notes() && notes_end <= now && !has_yet_to_end
                 || terms.treatment.is_some() && !terms.has_own_quota() && terms.until <= now
         })
     }

@@ -59,13 +59,15 @@ impl Store {
     pub(crate) fn refund_by_account(
         &self,
         key: Hashed<'_>,
+        plan: Option<&AnyAlgorithm>,
         (admission, permits): (&Admission, u64),
         now: Now<'_>,
     ) -> u64 {
         let mut returned = 0;
         let stored =
             self.change(key, IfAbsent::Skip, now, |Entry { account, quota, now, .. }| {
-                let has_ended = account.terms.has_own_quota() && account.meet(quota, *now);
+                let usual = plan.unwrap_or(quota);
+                let has_ended = account.terms.has_own_quota() && account.meet(usual, *now);
                 returned = account.refund(admission, permits, *now);
                 has_ended || returned != 0
             });
@@ -73,7 +75,7 @@ impl Store {
     }
 
     /// Spends `cost` whether or not the key has it, and gives the key's standing afterwards. Unless
-    /// the key `arrives` with this call, it stays under the plan that it was last met under.
+    /// the key `arrives` with this call, a busy key stays under the plan that it was last met under.
     pub(crate) fn charge(
         &self,
         key: Hashed<'_>,
@@ -84,8 +86,11 @@ impl Store {
         let (mut standing, mut in_force) = (Decision::unlimited(), None);
         let stored = self.update(key, IfAbsent::Add(plan), now, &mut |entry| {
             let Entry { account, quota, now, .. } = entry;
-            let has_changed = (arrives || account.terms.has_own_quota())
-                && account.meet(plan.unwrap_or(quota), *now);
+            let usual = plan.unwrap_or(quota);
+            let has_changed = match arrives {
+                true => account.meet(usual, *now),
+                false => account.meet_again(usual, *now),
+            };
             account.charge(*now, cost);
             (standing, in_force) = (account.consult(*now, 0), Some(account.usage.quota));
             has_changed || cost != 0

@@ -9,11 +9,17 @@ use crate::key::Packed;
 use crate::state::{Ask, Retry, Seen};
 use crate::store::{Record, Slot};
 use crate::sync::Backoff;
-use crate::{Algorithm, Nanos};
+use crate::{Algorithm, AnyAlgorithm, Nanos};
 
 impl<A: Algorithm> Table<A> {
-    /// Spends `cost` under the quota that the key has now, if one try finds it there.
-    pub(crate) fn try_spend(&self, key: &Packed, cost: u64, time: impl Time) -> Option<()> {
+    /// Spends `cost` if one try finds it there, and the key under its override or else `plan`.
+    pub(crate) fn try_spend(
+        &self,
+        key: &Packed,
+        plan: Option<&AnyAlgorithm>,
+        cost: u64,
+        time: impl Time,
+    ) -> Option<()> {
         let (slot, mut spare) = (key.visit(Look { table: self, hash: None })?, None);
         let found = self.find(slot, None, false, Some(&mut spare)).ok()?;
         let now = time.quick();
@@ -21,20 +27,30 @@ impl<A: Algorithm> Table<A> {
         if found.record.is_some_and(|record| !record.is_simple() || has_ended(record)) {
             return None;
         }
+        let usual = plan.map_or_else(|| slot.quota_id(), Algorithm::id);
+        if found.quota.id() != usual && found.record.is_none_or(|it| !it.terms.has_own_quota()) {
+            return None;
+        }
         let decision =
             self.attempt(found.seen, found.quota, Ask::check(cost), (now, false)).ok()?;
         decision.is_allowed().then_some(())
     }
 
-    /// Returns up to `permits` of `admission`, and says how many came back.
+    /// Returns up to `permits` of `admission`, which came under `plan`, and says how many came back.
     #[inline(never)]
-    pub(crate) fn refund(&self, key: &Packed, claim: (&Admission, u64), time: impl Time) -> u64 {
+    pub(crate) fn refund(
+        &self,
+        key: &Packed,
+        plan: Option<&AnyAlgorithm>,
+        claim: (&Admission, u64),
+        time: impl Time,
+    ) -> u64 {
         let slot = key.visit(Look { table: self, hash: None });
         let outcome =
             slot.ok_or(Retry::Absent).and_then(|slot| self.refund_slot(slot, claim, time));
         match outcome {
             Ok((returned, false)) => returned,
-            outcome => self.finish_refund(key, outcome, claim, time),
+            outcome => self.finish_refund(key, plan, outcome, claim, time),
         }
     }
 
@@ -42,6 +58,7 @@ impl<A: Algorithm> Table<A> {
     fn finish_refund(
         &self,
         key: &Packed,
+        plan: Option<&AnyAlgorithm>,
         mut outcome: Result<(u64, bool), Retry>,
         claim: (&Admission, u64),
         time: impl Time,
@@ -56,7 +73,7 @@ impl<A: Algorithm> Table<A> {
                     return returned;
                 }
                 Err(Retry::Account) => {
-                    return self.store.refund_by_account(key, claim, &|| time.ordered());
+                    return self.store.refund_by_account(key, plan, claim, &|| time.ordered());
                 }
                 Err(retry) => retry.stand_back(&backoff),
             }
