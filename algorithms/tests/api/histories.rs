@@ -62,15 +62,6 @@ fn a_blur_lasts_until_the_held_permits_return_however_much_room_there_is() {
 }
 
 #[test]
-fn a_blurred_history_has_no_summary_that_could_hide_the_blur() {
-    let window = SlidingWindow::new(rate("10/min"), 60).unwrap();
-    for (room, has_summary) in [(3, true), (2, false)] {
-        let key = with_three_lots(Key::with_room(window, room));
-        assert_eq!(key.step(20 * SECOND, 1).is_some(), has_summary);
-    }
-}
-
-#[test]
 fn the_widest_window_fits_its_inline_storage() {
     let window = SlidingWindow::strict(rate("1000/128s"), SlidingWindow::MAX_SEGMENTS).unwrap();
     let mut history = History::<<SlidingWindow as Algorithm>::Inline>::default();

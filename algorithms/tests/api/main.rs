@@ -15,6 +15,7 @@ mod histories;
 mod model;
 mod quotas;
 mod rates;
+mod ring;
 mod time;
 mod words;
 

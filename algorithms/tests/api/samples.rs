@@ -36,17 +36,17 @@ const SAMPLES: &[(Kind, &str)] = &[
     (strict(7), "7/h"),
     // Counters that reach into the bits of a store's markers.
     (window(4), "255/10s"),
-    // Windows that a word summarises.
+    // Windows whose total is in the word, beside counters.
     (window(16), "12/s"),
     (strict(9), "100/min"),
     (strict(128), "1000/day"),
-    // Windows that it cannot, and logs.
+    // Windows whose total is not, and logs.
     (window(5), "9/5ns"),
     (strict(3), "18446744073709551615/s"),
     (Kind::SlidingLog, "1/s"),
     (Kind::SlidingLog, "12/min"),
     (Kind::SlidingLog, "20/6ns"),
-    // Segments of one nanosecond that leave room for counters or a summary.
+    // Segments of one nanosecond that leave room for counters or a total.
     (window(2), "1/2ns"),
     (Kind::SlidingLog, "3/2ns"),
     // Quotas that deny everything.

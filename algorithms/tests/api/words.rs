@@ -57,25 +57,12 @@ fn an_algorithm_says_what_state_it_needs() {
 }
 
 #[test]
-fn a_wide_window_needs_its_history_only_for_what_its_summary_lacks() {
-    let mut key = Key::new(SlidingWindow::new(rate("10/min"), 60).unwrap());
-    for (second, cost, is_word_enough, why) in [
-        (0, 2, false, "there is no summary yet"),
-        (0, 2, true, "the newest lot grows"),
-        (0, 9, true, "the only lot must return"),
-        (5, 2, false, "a lot begins"),
-        (5, 1, true, "the newest lot grows"),
-        (6, 0, true, "nothing is spent"),
-        (6, 4, true, "one permit must return, and the oldest lot has one"),
-        (6, 5, false, "two must return, and the oldest lot's size is unknown"),
-        (6, 10, false, "all must return"),
-        (6, 11, true, "no wait helps"),
-        (59, 0, true, "every lot still counts"),
-        (60, 0, false, "the oldest lot has returned"),
-    ] {
-        let now = second * SECOND;
-        assert_eq!(key.step(now, cost).is_some(), is_word_enough, "{why}");
-        let _ = key.check(now, cost);
+fn a_quota_comes_back_from_its_words_and_has_an_id_of_its_own() {
+    for (quota, algorithm) in samples() {
+        assert_eq!(AnyAlgorithm::from_words(algorithm.to_words()), algorithm, "{quota:?}");
+        for (_, other) in samples() {
+            assert_eq!(algorithm.id() == other.id(), algorithm == other, "{quota:?}, {other:?}");
+        }
     }
 }
 

@@ -1,9 +1,11 @@
-//! Repeated changes leak nothing.
+//! What changes, overrides and bans cost in memory.
 
 use allocation_counter::measure;
+use ratecore::Override;
 
-use crate::common::{MINUTE, SECOND, count_allowed, every_algorithm, gcra, log};
-use crate::{ALICE, Keyed, Spending, keyed, quota};
+use crate::common::{HOUR, MINUTE, SECOND, count_allowed, every_algorithm, gcra, log};
+use crate::one_key::both;
+use crate::{ALICE, Keyed, Spending, each, keyed, quota};
 
 const WARM_UP: u64 = 20;
 
@@ -44,6 +46,8 @@ fn setting_and_removing_an_override_leaks_nothing() {
             }
         }
         assert!(limiter.remove_override(ALICE));
+        // Each change of algorithm counts the permits as just spent, so they need time to go.
+        clock.advance(2 * MINUTE);
     });
 }
 
@@ -58,4 +62,35 @@ fn expiring_overrides_of_keys_that_never_return_leak_nothing() {
         clock.advance(MINUTE);
     });
     assert!(limiter.stats().overrides <= 150);
+}
+
+#[test]
+fn a_denial_under_a_timed_ban_allocates_nothing() {
+    for algorithm in each("100/hour") {
+        // The usage is still there when the first ban ends, and gone when the second does.
+        for ban in [MINUTE, 3 * HOUR] {
+            for (key, clock) in both(algorithm) {
+                for _ in 0..100 {
+                    key.spend(1);
+                    clock.advance(SECOND);
+                }
+                key.set_override(Override::Blocked, Some(ban));
+                let heap = measure(|| assert!(key.check(50).retry_after() >= Some(ban)));
+                assert_eq!(heap.count_total, 0);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_million_overrides_on_a_few_quotas_take_64_bytes_each_at_most() {
+    const KEYS: u64 = 1_000_000;
+    let (limiter, _) = keyed(gcra("5/min", 5));
+    let plans = [10, 20, 30].map(|burst| quota(gcra("60/min", burst)));
+    (0..KEYS)
+        .try_for_each(|key| limiter.set_override(&key, plans[key as usize % 3], None))
+        .unwrap();
+    let stats = limiter.stats();
+    println!("{} bytes each", stats.bytes as f64 / KEYS as f64);
+    assert!(stats.overrides as u64 == KEYS && stats.bytes as u64 <= 64 * KEYS, "{stats:?}");
 }

@@ -1,13 +1,18 @@
-//! Everything besides a plain check: peeks, refunds, several limits, changes and batches.
+//! Everything besides a plain check: peeks, refunds, plans, several limits, changes and batches.
 
 mod batches;
 #[path = "../common/mod.rs"]
 mod common;
+mod detours;
 mod footprint;
+mod in_flight;
+mod one_key;
 mod overrides;
 mod peek_and_reset;
+mod plans;
 mod quota_changes;
 mod refunds;
+mod settling;
 mod several;
 mod threads;
 

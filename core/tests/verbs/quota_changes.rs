@@ -130,9 +130,10 @@ fn overflow_cells_carry_their_usage_over_too() {
 }
 
 #[test]
-fn a_quota_whose_histories_do_not_fit_is_refused_and_the_old_one_stays() {
+fn a_quota_whose_counters_do_not_fit_is_refused_and_the_old_one_stays() {
     let (limiter, _) = keyed_within(32 * KIB, gcra("5/hour", 5));
     limiter.spend(ALICE, 2);
-    assert_eq!(limiter.set_quota(log("9/hour").into()), Err(NoRoom::Memory));
+    limiter.flood();
+    assert_eq!(limiter.set_quota(window("9/hour", 60).into()), Err(NoRoom::Memory));
     assert_eq!(limiter.left(ALICE), 3);
 }

@@ -1,9 +1,12 @@
 //! A refund returns what time has not, and never more.
 
-use ratecore::{CallerTime, Limiter, ManualClock, Override, UnkeyedLimiter};
+use ratecore::{AnyAlgorithm, CallerTime, Limiter, ManualClock, Override, UnkeyedLimiter};
 
 use crate::common::{MINUTE, START, gcra, log, refill_time};
-use crate::{ALICE, BOB, KIB, Keyed, Spending, each, fixed, keyed, keyed_within, quota, seconds};
+use crate::one_key::{OneKey, both};
+use crate::{
+    ALICE, BOB, KIB, STRANGERS, Spending, each, fixed, keyed, keyed_within, quota, seconds,
+};
 
 #[test]
 fn a_refund_returns_its_own_cost_to_its_own_key() {
@@ -121,24 +124,71 @@ fn a_receipt_outlasts_a_move_of_its_limiter_and_the_growth_of_the_table() {
 }
 
 #[test]
-fn a_reset_or_change_voids_earlier_receipts_and_no_later_ones() {
-    let changes: [fn(&Keyed); 4] = [
-        |limiter| limiter.reset(ALICE),
-        |limiter| limiter.set_quota(log("9/min").into()).unwrap(),
-        |limiter| limiter.set_override(ALICE, quota(gcra("9/min", 9)), None).unwrap(),
-        |limiter| {
-            limiter.set_override(ALICE, Override::Blocked, None).unwrap();
-            assert!(limiter.remove_override(ALICE));
+fn a_reset_or_a_change_that_loses_usage_voids_earlier_receipts_and_no_later_ones() {
+    let changes: [fn(&OneKey, AnyAlgorithm); 4] = [
+        |key, _| key.reset(),
+        |key, _| key.set_quota(log("9/min")),
+        |key, _| key.set_override(quota(gcra("9/min", 9)), None),
+        |key, usual| {
+            key.set_quota(log("1/min"));
+            key.set_quota(usual);
         },
     ];
     for (algorithm, change) in each("5/min").flat_map(|each| changes.map(|change| (each, change))) {
+        for (key, _) in both(algorithm) {
+            let earlier = key.spend(2);
+            change(&key, algorithm);
+            let later = key.spend(key.left());
+            assert_eq!((key.settle(earlier, 0), key.left()), (0, 0));
+            assert_ne!(key.settle(later, 0), 0);
+        }
+    }
+}
+
+#[test]
+fn a_receipt_outlasts_gates_and_a_detour_that_loses_nothing() {
+    for algorithm in each("5/min") {
+        let changes: [&dyn Fn(&OneKey); 5] = [
+            &|key| key.set_override(Override::Blocked, None),
+            &|key| key.set_override(Override::Unlimited, None),
+            &|key| key.set_override(quota(algorithm), None),
+            &|key| key.set_quota(algorithm),
+            &|key| key.pause(seconds(1)),
+        ];
+        for (key, clock) in both(algorithm) {
+            let receipts = [(); 5].map(|()| key.spend(1));
+            for (receipt, change) in receipts.into_iter().zip(changes) {
+                change(&key);
+                assert_eq!(key.settle(receipt, 0), 1);
+            }
+            clock.advance(seconds(1));
+            assert_eq!(key.left(), 5);
+        }
+    }
+    for (key, _) in both(fixed("5/min")) {
+        let receipt = key.spend(5);
+        key.set_quota(fixed("9/min"));
+        key.set_quota(fixed("5/min"));
+        assert_eq!(key.settle(receipt, 0), 5);
+    }
+}
+
+#[test]
+fn nothing_done_to_other_keys_costs_a_receipt_anything() {
+    for (algorithm, own) in each("10/min").zip(each("20/min")) {
         let (limiter, _) = keyed(algorithm);
-        let earlier = limiter.spend(ALICE, 2);
-        change(&limiter);
-        let later = limiter.spend(ALICE, limiter.left(ALICE));
-        assert!(!limiter.refund(earlier));
-        assert_eq!(limiter.left(ALICE), 0);
-        assert!(limiter.refund(later));
+        let set_own =
+            || (0..500).try_for_each(|key: u64| limiter.set_override(&key, quota(own), None));
+        set_own().unwrap();
+        let receipts = Vec::from_iter((0..1_000).map(|key| limiter.spend(&key, 7)));
+        for key in STRANGERS..STRANGERS + 1_000 {
+            let [first, _] = [5, 5].map(|cost| limiter.spend(&key, cost));
+            assert!(limiter.refund(first));
+            limiter.set_override(&key, quota(log("1/s")), None).unwrap();
+            limiter.reset(&key);
+        }
+        set_own().unwrap();
+        assert!(receipts.into_iter().all(|receipt| limiter.settle(receipt, 0) == 7));
     }
 }
 

@@ -3,6 +3,7 @@
 use ratecore::{Denial, Limiter, Outcome, UnkeyedLimiter, check_all};
 
 use crate::common::{NANOSECOND, SECOND, gcra, log};
+use crate::one_key::both;
 use crate::{ALICE, BOB, KIB, Spending, each, each_pair, fixed, keyed, keyed_within, seconds};
 
 fn verdict(outcome: Outcome) -> (bool, Option<usize>) {
@@ -96,6 +97,17 @@ fn a_key_that_is_named_twice_pays_twice_or_not_at_all() {
         let outcome = twice(2);
         assert_eq!((verdict(outcome), outcome.decision.remaining()), ((true, Some(1)), 1));
         assert_eq!((verdict(twice(1)), limiter.left(ALICE)), ((false, Some(1)), 1));
+    }
+}
+
+#[test]
+fn a_key_that_is_named_twice_is_told_the_wait_for_the_sum() {
+    for (key, _) in each("5/min").flat_map(both) {
+        assert_eq!(key.check_all([3, 3]).denial(), Some(Denial::Never));
+        for spent in [2, 3] {
+            key.spend(spent);
+            assert_eq!(key.check_all([2, 2]), key.check(4));
+        }
     }
 }
 
