@@ -9,13 +9,17 @@ use crate::{ALICE, Keyed, Spending, each, keyed, quota};
 
 const WARM_UP: u64 = 20;
 
+/// As quotas come and go, the tree that finds them by id splits and joins a node or two.
+const MAP_NODES: i64 = 2 * 144;
+
 /// Once `round` has warmed up, many more must leave the heap and the limiter's count of it alone.
 #[track_caller]
 fn assert_flat(limiter: &Keyed, rounds: u64, round: impl Fn(u64)) {
     (0..WARM_UP).for_each(&round);
     let before = limiter.stats().bytes;
     let heap = measure(|| (WARM_UP..rounds).for_each(&round));
-    assert_eq!((heap.bytes_current, limiter.stats().bytes), (0, before));
+    assert_eq!(limiter.stats().bytes, before);
+    assert!(heap.bytes_current.abs() <= MAP_NODES, "{heap:?}");
 }
 
 #[test]
