@@ -56,3 +56,8 @@ pub(crate) fn build_as<A: Algorithm>(quota: Quota) -> Option<A> {
     let forms: [&dyn Any; 2] = [&*built, &built.erased()];
     forms.into_iter().find_map(<dyn Any>::downcast_ref).copied()
 }
+
+/// Whether a limiter takes the two for one quota, as it does GCRA and a smooth bucket.
+pub(crate) fn is_same(a: Quota, b: Quota) -> bool {
+    a == b || build_as::<AnyAlgorithm>(a) == build_as(b)
+}

@@ -3,7 +3,7 @@
 use crate::reference::{Kind, Model, Quota, Spend, Time};
 
 /// For whom to settle what the documentation leaves open.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Favour {
     Key,
     Limiter,
@@ -22,9 +22,12 @@ impl Model {
         if is_bucket { quota.refill(at, now + quota.rounding()) } else { 0 }
     }
 
-    /// Shrinks a spend to what has come back, and `withheld` parts more.
-    pub(crate) fn refund(&mut self, spend: usize, now: Time, withheld: u128) {
-        self.spends[spend].parts -= self.outstanding(spend, now).saturating_sub(withheld);
+    /// Takes up to `most` parts off a spend, but none that have come back and not the first
+    /// `withheld` of the others. Returns how many it took.
+    pub(crate) fn refund(&mut self, spend: usize, now: Time, most: u128, withheld: u128) -> u128 {
+        let parts = self.outstanding(spend, now).saturating_sub(withheld).min(most);
+        self.spends[spend].parts -= parts;
+        parts
     }
 
     /// The same usage under another quota, up to its limit.
@@ -46,14 +49,14 @@ impl Model {
     }
 
     /// The latest instant that a window cannot tell from `at`.
-    fn dated(&self, at: Time) -> Time {
+    pub(crate) fn dated(&self, at: Time) -> Time {
         let Quota { kind, period, offset, .. } = self.quota;
         let Kind::SlidingWindow { segments, .. } = kind else { return at };
         ((self.quota.segment(at) + 1) * period).div_ceil(segments.into()) - offset - 1
     }
 
     /// The parts in use, on a clock that may be off by the rounding.
-    fn usage(&self, now: Time, favour: Favour) -> u128 {
+    pub(crate) fn usage(&self, now: Time, favour: Favour) -> u128 {
         match favour {
             Favour::Key => self.quota.in_use(&self.spends, now + self.quota.rounding()),
             Favour::Limiter => rounded_up(self.quota.in_use(&self.spends, now), &self.quota),
@@ -62,7 +65,7 @@ impl Model {
 }
 
 /// A fixed window is a bucket that each step fills.
-fn keeps_ages(quota: &Quota) -> bool {
+pub(crate) fn keeps_ages(quota: &Quota) -> bool {
     matches!(quota.kind, Kind::SlidingWindow { .. } | Kind::SlidingLog)
 }
 

@@ -1,15 +1,18 @@
 //! Does each verb to a limiter and to a map of accounts, which judge every answer.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, Decision, Outcome, Override, Receipt};
+use ratecore::{Decision, Outcome, Override, Receipt};
 
-use crate::account::Account;
-use crate::algorithm::build_as;
+use crate::account::{Account, Spent};
+use crate::algorithm::is_same;
 use crate::reference::{Quota, Time};
 use crate::subject::{Call, Change, Subject};
+
+/// A limiter may merge more usages than this that a key has set aside, at the key's expense.
+const MAX_SET_ASIDE: usize = 8;
 
 pub(crate) struct Judge {
     pub(crate) subject: Box<dyn Subject>,
@@ -18,37 +21,50 @@ pub(crate) struct Judge {
     pub(crate) is_exact: bool,
     /// The last call that was told to wait, at the time when it is due.
     pub(crate) waiting: Option<Call>,
+    has_room: bool,
     quota: Quota,
-    journal: Journal,
-}
-
-/// Counts what may cost a receipt. Any two keys may share a journal, so all of them count.
-#[derive(Clone, Copy, Default)]
-struct Journal {
-    voidings: u32,
-    refunds: u32,
+    /// What calls come with.
+    plan: Option<Quota>,
 }
 
 /// A receipt, and what the accounts know of it.
 pub(crate) struct Claim {
     receipt: Receipt,
-    key: usize,
-    spend: Option<usize>,
-    epoch: u32,
-    journal: Journal,
+    pub(crate) call: Call,
+    plan: Option<Quota>,
+    spent: Option<Spent>,
 }
 
 impl Judge {
-    pub(crate) fn new(subject: Box<dyn Subject>, quota: Quota, is_exact: bool) -> Self {
-        let (accounts, journal) = Default::default();
-        Self { subject, accounts, is_exact, waiting: None, quota, journal }
+    pub(crate) fn new(subject: Box<dyn Subject>, quota: Quota, has_room: bool) -> Self {
+        let (accounts, is_exact) = (BTreeMap::new(), has_room);
+        Self { subject, accounts, is_exact, has_room, waiting: None, quota, plan: None }
     }
 
-    /// The account as the limiter will find it at `now`, which this does not disturb.
+    /// The account as it stands at `now`, before a call takes it to any other plan.
     pub(crate) fn preview(&self, key: usize, now: Time) -> Account {
-        let mut account = self.accounts.get(&key).cloned().unwrap_or(Account::new(self.quota));
-        account.expire(self.quota, now);
+        let mut account = self.accounts.get(&key).cloned().unwrap_or(Account::new(self.usual()));
+        account.expire(self.usual(), self.plan.is_some(), now);
         account
+    }
+
+    /// The account as a call will find it at `now`.
+    pub(crate) fn preview_call(&self, key: usize, now: Time) -> Account {
+        let mut account = self.preview(key, now);
+        account.follow(self.usual(), now);
+        account
+    }
+
+    /// Whether a call would take the key to another plan.
+    pub(crate) fn would_move(&self, key: usize) -> bool {
+        let moves = |it: &Account| !it.has_own_quota() && !is_same(it.quota(), self.usual());
+        self.accounts.get(&key).is_some_and(moves)
+    }
+
+    pub(crate) fn set_plan(&mut self, plan: Option<Quota>) {
+        if self.subject.set_plan(plan) {
+            self.plan = plan;
+        }
     }
 
     pub(crate) fn check(&mut self, call: Call) {
@@ -56,11 +72,11 @@ impl Judge {
     }
 
     pub(crate) fn peek(&mut self, call: Call) -> Decision {
-        let (before, keys) = (self.account(call.key, call.at).clone(), self.subject.keys());
+        let (before, keys) = (self.meet(call.key, call.at).clone(), self.subject.keys());
         let decision = self.subject.peek(call);
         self.assess(call, &decision);
         self.accounts.insert(call.key, before);
-        assert_eq!(self.subject.keys(), keys, "a peek made or dropped a key");
+        assert!(self.subject.keys() <= keys, "a peek made a key");
         decision
     }
 
@@ -75,89 +91,119 @@ impl Judge {
     pub(crate) fn check_refundable(&mut self, call: Call) -> Option<Claim> {
         let (decision, receipt) = self.subject.check_refundable(call);
         assert_eq!(receipt.is_some(), decision.is_allowed());
-        let spend = self.assess(call, &decision);
-        Some(self.claim(receipt?, call.key, spend))
+        let spent = self.assess(call, &decision);
+        Some(Claim { receipt: receipt?, call, plan: self.plan, spent })
     }
 
+    /// Each call stands for the sum of its key's costs so far.
     pub(crate) fn check_all(&mut self, calls: &[Call]) -> Vec<Claim> {
-        let alone: Vec<_> = calls.iter().map(|&call| self.peek(call)).collect();
+        let sum = |index: usize| {
+            let mut same_key = calls[..=index].iter().filter(|call| call.key == calls[index].key);
+            same_key.try_fold(0_u64, |sum, call| sum.checked_add(call.cost))
+        };
+        let Some(sums) = (0..calls.len()).map(sum).collect::<Option<Vec<_>>>() else {
+            return Vec::new();
+        };
+        let summed = calls.iter().zip(&sums).map(|(&call, &cost)| Call { cost, ..call });
+        let alone: Vec<_> = summed.map(|call| self.peek(call)).collect();
+        let has_repeats = calls.iter().zip(sums).any(|(call, sum)| call.cost != sum);
+
         let (outcome, receipts) = self.subject.check_all(calls);
         let is_allowed = outcome.decision.is_allowed();
         assert!(receipts.iter().all(|receipt| receipt.is_some() == is_allowed));
-        let each_fits = alone.iter().all(Decision::is_allowed);
-        let keys: BTreeSet<_> = calls.iter().map(|call| call.key).collect();
-        if self.is_exact && (!each_fits || keys.len() == calls.len()) {
-            assert_binds(&outcome, &alone);
+        if self.is_exact {
+            assert_binds(&outcome, &alone, has_repeats);
         }
-        if is_allowed {
-            let spends = self.charge_in_turn(calls, &outcome);
-            let charged = receipts.into_iter().flatten().zip(calls).zip(spends);
-            return charged
-                .map(|((receipt, call), spend)| self.claim(receipt, call.key, spend))
-                .collect();
+        let mut claims = Vec::new();
+        for (&call, receipt) in calls.iter().zip(receipts) {
+            let (plan, account) = (self.plan, self.meet(call.key, call.at));
+            let Some(receipt) = receipt else {
+                // What had been charged was refunded.
+                account.refunds += u32::from(has_repeats);
+                continue;
+            };
+            claims.push(Claim { receipt, call, plan, spent: account.admit(call.at, call.cost) });
         }
-        if each_fits {
-            // A key that is named twice ran out, and what had been charged was refunded.
-            let before: Vec<_> =
-                keys.iter().map(|&key| (key, self.accounts[&key].clone())).collect();
-            self.charge_in_turn(&calls[..=outcome.binding.unwrap()], &outcome);
-            self.accounts.extend(before);
-            self.journal.refunds += 1;
-        }
-        Vec::new()
+        claims
     }
 
-    fn charge_in_turn(&mut self, calls: &[Call], outcome: &Outcome) -> Vec<Option<usize>> {
-        let charge = |(index, &call): (usize, &Call)| {
-            if Some(index) == outcome.binding {
-                self.assess(call, &outcome.decision)
-            } else {
-                self.account(call.key, call.at).admit(call.at, call.cost)
-            }
-        };
-        calls.iter().enumerate().map(charge).collect()
+    pub(crate) fn charge(&mut self, call @ Call { key, cost, at }: Call) {
+        let account = self.meet(key, at);
+        let cost = if account.can_bear(at, cost) { cost } else { 0 };
+        account.charge(at, cost);
+        self.assess(Call { cost: 0, ..call }, &self.subject.charge(Call { cost, ..call }));
     }
 
-    pub(crate) fn refund(
-        &mut self,
-        Claim { receipt, key, spend, epoch, journal }: Claim,
-        now: Time,
-    ) {
-        let gave = self.subject.refund(key, receipt, now);
+    pub(crate) fn settle(&mut self, claim: Claim, cost: u64, now: Time) {
+        let plan = self.plan;
+        self.set_plan(claim.plan);
+        match claim.call.cost.checked_sub(cost) {
+            Some(permits) => self.settle_lower(claim, permits, now),
+            None => self.settle_higher(claim, cost, now),
+        }
+        self.set_plan(plan);
+    }
+
+    fn settle_lower(&mut self, Claim { receipt, call, spent, .. }: Claim, permits: u64, now: Time) {
+        let returned = self.subject.settle(call.key, receipt, call.cost - permits, now);
+        let Some(spent) = spent.filter(|_| permits != 0) else { return assert_eq!(returned, 0) };
+        let (is_exact, account) = (self.is_exact, self.account(call.key, now));
+        let due = account.due(&spent, permits, now);
+        let is_right = if is_exact { due.contains(&returned) } else { returned <= permits };
+        assert!(is_right, "{call:?} got {returned} back at {now}, not {due:?}");
+        if returned != 0 && due != (0..=0) {
+            account.refund(&spent, (permits, returned), now);
+        }
+    }
+
+    /// An idle key goes back to the receipt's plan, and a busy one stays where it is.
+    fn settle_higher(&mut self, Claim { receipt, call, .. }: Claim, cost: u64, now: Time) {
+        let (key, extra) = (call.key, cost - call.cost);
         let account = self.preview(key, now);
-        let Some(spend) = spend.filter(|_| account.epoch == epoch) else {
-            // The refund may have ended an override, and so voided the neighbours' receipts.
-            self.journal.voidings += 1;
-            return assert!(!gave, "a void or empty receipt of key {key} was honoured at {now}");
-        };
-        let is_contested = self.journal.refunds != journal.refunds;
-        if gave {
-            assert!(!self.is_exact || account.may_refund(spend, now), "key {key} refunded twice");
-            self.account(key, now).refund(spend, now, is_contested);
-            self.journal.refunds += 1;
-        } else if self.is_exact && self.journal.voidings == journal.voidings {
-            assert!(!account.must_refund(spend, now, is_contested), "key {key} got no refund");
+        if account.most.is_idle(now) && !account.least.is_idle(now) || !self.is_exact {
+            // A check decides it.
+            self.check(Call { key, cost: 0, at: now });
+        }
+        let is_idle = self.preview(key, now).least.is_idle(now);
+        let account = if is_idle { self.preview_call(key, now) } else { self.preview(key, now) };
+        if account.can_bear(now, extra) {
+            assert_eq!(self.subject.settle(key, receipt, cost, now), 0);
+            self.accounts.insert(key, account);
+            self.account(key, now).charge(now, extra);
         }
     }
 
     /// A reset is not told the time, so it ends no override.
     pub(crate) fn reset(&mut self, key: usize) {
         self.subject.reset(key);
-        self.account(key, 0).reset();
-        self.journal.voidings += 1;
+        self.stored(key).reset();
     }
 
+    pub(crate) fn pause(&mut self, key: usize, lasts: Time, now: Time) {
+        if self.is_made(Some(self.subject.pause(key, lasts, now))) {
+            let until = &mut self.stored(key).paused_until;
+            *until = (now + lasts).max(*until);
+        }
+    }
+
+    /// Keys that are counted in the old quota follow at once, whatever plan brought them there.
     pub(crate) fn set_quota(&mut self, quota: Quota, now: Time) {
-        let is_same = build_as::<AnyAlgorithm>(quota) == build_as(self.quota);
-        if self.is_made(self.subject.set_quota(quota, now)) && !is_same {
+        if self.is_made(self.subject.set_quota(quota, now)) && !is_same(quota, self.quota) {
             for account in self.accounts.values_mut() {
-                account.expire(self.quota, now);
-                account.set_quota(quota, now);
+                account.expire(self.quota, false, now);
+                if is_same(account.quota(), self.quota) {
+                    account.follow(quota, now);
+                    if !self.has_room {
+                        // With no room to set it aside, usage is kept only for the whole shard.
+                        account.most.set_aside.clear();
+                    }
+                }
             }
             self.quota = quota;
         }
     }
 
+    /// These two come with no plan, so an override that they end goes into the limiter's quota.
     pub(crate) fn set_override(
         &mut self,
         key: usize,
@@ -165,22 +211,19 @@ impl Judge {
         lasts: Option<Time>,
         now: Time,
     ) {
-        let Some(result) = self.subject.set_override(key, to, lasts, now) else { return };
-        let is_made = self.is_made(Some(result));
-        let account = self.account(key, now);
-        if is_made {
-            account.set_override(to, lasts.map(|lasts| now + lasts), now);
+        if self.is_made(self.subject.set_override(key, to, lasts, now)) {
+            let (usual, account) = (self.quota, self.stored(key));
+            account.expire(usual, false, now);
+            account.set_override(to, lasts.map(|lasts| now + lasts), usual, now);
         }
-        self.journal.voidings += 1;
     }
 
     pub(crate) fn remove_override(&mut self, key: usize, now: Time) {
-        let had_one = self.account(key, now).treatment.is_some();
+        let had_one = self.preview(key, now).treatment.is_some();
         assert_eq!(self.subject.remove_override(key, now), had_one);
         if had_one {
             let usual = self.quota;
-            self.account(key, now).end_override(usual, now);
-            self.journal.voidings += 1;
+            self.stored(key).end_override(usual, now);
         }
     }
 
@@ -195,34 +238,48 @@ impl Judge {
         &mut self,
         call @ Call { key, cost, at }: Call,
         decision: &Decision,
-    ) -> Option<usize> {
+    ) -> Option<Spent> {
         if let Some(wait) = decision.retry_after() {
             self.waiting = Some(Call { at: at + wait.as_nanos(), ..call });
         }
-        let (is_exact, usual) = (self.is_exact, self.quota);
-        let account = self.account(key, at);
-        let spend = if decision.is_allowed() { account.admit(at, cost) } else { None };
-        if is_exact {
+        let account = self.meet(key, at);
+        let spent = if decision.is_allowed() { account.admit(at, cost) } else { None };
+        if self.is_exact {
             assert!(!decision.is_overflow(), "key {key} overflowed with memory to spare");
-            account.assert_figures(at, cost, decision, usual);
+            self.accounts[&key].assert_figures(at, cost, decision, self.usual());
         }
-        spend
+        spent
     }
 
-    fn claim(&self, receipt: Receipt, key: usize, spend: Option<usize>) -> Claim {
-        Claim { receipt, key, spend, epoch: self.accounts[&key].epoch, journal: self.journal }
+    fn usual(&self) -> Quota {
+        self.plan.unwrap_or(self.quota)
     }
 
-    /// An override ends when its key is next seen, which is when its neighbours' receipts suffer.
+    /// The account once a call has brought it under the quota that is in force.
+    fn meet(&mut self, key: usize, now: Time) -> &mut Account {
+        let usual = self.usual();
+        self.account(key, now).follow(usual, now);
+        self.stored(key)
+    }
+
+    /// The account once an override whose time is up has ended.
     fn account(&mut self, key: usize, now: Time) -> &mut Account {
-        let account = self.accounts.entry(key).or_insert_with(|| Account::new(self.quota));
-        self.journal.voidings += u32::from(account.expire(self.quota, now));
+        let (usual, is_plan) = (self.usual(), self.plan.is_some());
+        self.stored(key).expire(usual, is_plan, now);
+        self.stored(key)
+    }
+
+    fn stored(&mut self, key: usize) -> &mut Account {
+        let usual = self.usual();
+        let account = self.accounts.entry(key).or_insert_with(|| Account::new(usual));
+        self.is_exact &= account.least.set_aside.len() < MAX_SET_ASIDE;
         account
     }
 }
 
 /// The binding limit is the first with the longest wait, or else with the fewest permits left.
-fn assert_binds(outcome: &Outcome, alone: &[Decision]) {
+/// Where a key that is named twice passes, any of those with the fewest left will do.
+fn assert_binds(outcome: &Outcome, alone: &[Decision], has_repeats: bool) {
     let slack = |decision: &Decision| {
         if decision.is_allowed() {
             (Reverse(Duration::ZERO), decision.remaining())
@@ -230,10 +287,12 @@ fn assert_binds(outcome: &Outcome, alone: &[Decision]) {
             (Reverse(decision.retry_after().unwrap_or(Duration::MAX)), 0)
         }
     };
-    let binding = (0..alone.len()).min_by_key(|&index| slack(&alone[index]));
-    assert_eq!(outcome.binding, binding, "of {alone:?}");
-    match binding {
-        Some(index) => assert_eq!(outcome.decision, alone[index]),
-        None => assert!(outcome.decision.is_allowed()),
-    }
+    let first = (0..alone.len()).min_by_key(|&index| slack(&alone[index]));
+    let Some((first, binding)) = first.zip(outcome.binding) else {
+        return assert!(first == outcome.binding && outcome.decision.is_allowed());
+    };
+    assert_eq!(outcome.decision, alone[binding], "of {alone:?}");
+    let is_tie = slack(&alone[binding]) == slack(&alone[first]);
+    let may_differ = has_repeats && outcome.decision.is_allowed();
+    assert!(binding == first || is_tie && may_differ, "{binding} binds, of {alone:?}");
 }

@@ -8,6 +8,8 @@ mod algorithm;
 mod amendments;
 #[path = "../common/mod.rs"]
 mod common;
+mod detours;
+mod estimate;
 mod judge;
 mod quotas;
 mod reference;

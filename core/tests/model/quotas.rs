@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use proptest::strategy::Union;
 use ratecore::{SlidingLog, SlidingWindow};
 
 use crate::algorithm::build;
@@ -96,17 +97,23 @@ pub(crate) fn any_algorithm() -> BoxedStrategy<Quota> {
     .boxed()
 }
 
-/// Any algorithm, at rates so alike that what one key carries between them still matters.
-pub(crate) fn similar() -> BoxedStrategy<Quota> {
-    let kinds = prop_oneof![
-        (1..=20_u64).prop_map(|burst| Kind::Gcra { burst }),
-        (1..=20_u64).prop_map(|burst| Kind::SteppedBucket { burst }),
-        Just(Kind::FixedWindow),
-        windows(1..=4_u32),
-        windows(30..=60_u32),
-        Just(Kind::SlidingLog),
+/// Each algorithm, at rates so alike that what one key carries between them still matters.
+pub(crate) fn each_similar() -> [BoxedStrategy<Quota>; 6] {
+    let kinds = [
+        (1..=20_u64).prop_map(|burst| Kind::Gcra { burst }).boxed(),
+        (1..=20_u64).prop_map(|burst| Kind::SteppedBucket { burst }).boxed(),
+        Just(Kind::FixedWindow).boxed(),
+        windows(1..=4_u32).boxed(),
+        windows(30..=60_u32).boxed(),
+        Just(Kind::SlidingLog).boxed(),
     ];
-    (quotas(kinds, 1..=20_u64), 1..=4_u128)
-        .prop_map(|(quota, seconds)| Quota { period: seconds * SECOND.as_nanos(), ..quota })
-        .boxed()
+    kinds.map(|kinds| {
+        (quotas(kinds, 1..=20_u64), 1..=4_u128)
+            .prop_map(|(quota, seconds)| Quota { period: seconds * SECOND.as_nanos(), ..quota })
+            .boxed()
+    })
+}
+
+pub(crate) fn similar() -> BoxedStrategy<Quota> {
+    Union::new(each_similar()).boxed()
 }

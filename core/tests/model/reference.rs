@@ -13,7 +13,7 @@ pub(crate) type Time = u128;
 /// How long a limiter promises to count exactly: 50 years.
 pub(crate) const UPTIME: Time = 50 * 31_557_600 * 1_000_000_000;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Gcra { burst: u64 },
     SmoothBucket { burst: u64 },
@@ -23,7 +23,7 @@ pub(crate) enum Kind {
     SlidingLog,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Quota {
     pub(crate) kind: Kind,
     pub(crate) count: u64,
@@ -70,7 +70,12 @@ impl Quota {
     pub(crate) fn refill(&self, from: Time, to: Time) -> u128 {
         let steps =
             if self.is_smooth() { to - from } else { self.segment(to) - self.segment(from) };
-        steps.saturating_mul(self.count.into())
+        steps.saturating_mul(self.gain().into())
+    }
+
+    /// The permits that a period returns. A step cannot bring more than the bucket holds.
+    pub(crate) fn gain(&self) -> u64 {
+        if self.is_smooth() { self.count } else { self.count.min(self.limit()) }
     }
 
     /// Whether a window still counts what was spent `at`. `None` for a bucket.

@@ -18,6 +18,8 @@ pub(crate) enum Operation {
     Check(Ask),
     Peek(Ask),
     /// Checks, and keeps the receipt.
+    Reserve(Ask),
+    /// Spends whether or not the key has it.
     Charge(Ask),
     /// Checks all or none, and keeps the receipts.
     All(Vec<Ask>),
@@ -28,14 +30,23 @@ pub(crate) enum Operation {
         keys: u16,
         cost: u64,
     },
-    /// Hands in a receipt, counting back from the newest and round again.
-    Refund {
+    /// Hands in a receipt, counting back from the newest and round again. `cost` takes the
+    /// estimate for both the limit and what is available.
+    Settle {
         age: usize,
+        cost: Cost,
     },
     Reset {
         key: usize,
     },
     SetQuota(Quota),
+    /// The calls that follow come with this plan.
+    Plan(Option<Quota>),
+    /// Pauses a key until the pause would end.
+    Hold {
+        key: usize,
+        lasts: Pause,
+    },
     /// It lasts until the pause would end.
     SetOverride {
         key: usize,
@@ -66,7 +77,7 @@ pub(crate) struct Run {
     latest: Time,
     /// The time of the last refund or change, which nothing goes back past.
     earliest: Time,
-    /// The ends of overrides that time has yet to reach.
+    /// The ends of overrides and pauses that time has yet to reach.
     ends: Vec<Time>,
     crowd_checks_left: usize,
 }
@@ -86,24 +97,48 @@ impl Run {
 
     pub(crate) fn apply(&mut self, operation: &Operation) {
         match *operation {
-            Operation::Check(ask) => self.judge.check(self.call(ask)),
-            Operation::Peek(ask) => drop(self.judge.peek(self.call(ask))),
+            Operation::Check(ask) => {
+                let call = self.call(ask);
+                self.judge.check(call);
+            }
+            Operation::Peek(ask) => {
+                let call = self.call(ask);
+                let _ = self.judge.peek(call);
+            }
+            Operation::Reserve(ask) => {
+                let call = self.call(ask);
+                self.claims.extend(self.judge.check_refundable(call));
+            }
             Operation::Charge(ask) => {
-                self.claims.extend(self.judge.check_refundable(self.call(ask)));
+                self.trusted_time();
+                let call = self.call(ask);
+                self.judge.charge(call);
             }
             Operation::All(ref asks) => {
                 // It may refund.
                 self.trusted_time();
-                self.claims.extend(self.judge.check_all(&self.calls(asks)));
+                let calls = self.calls(asks);
+                self.claims.extend(self.judge.check_all(&calls));
             }
-            Operation::Batch(ref asks) => self.judge.check_batch(&self.calls(asks)),
+            Operation::Batch(ref asks) => {
+                let calls = self.calls(asks);
+                self.judge.check_batch(&calls);
+            }
             Operation::Crowd { first, keys, cost } => self.crowd(first, keys.into(), cost),
-            Operation::Refund { age } => {
+            Operation::Settle { age, cost } => {
                 if let Some(age) = age.checked_rem(self.claims.len()) {
                     let (claim, now) =
                         (self.claims.remove(self.claims.len() - 1 - age), self.trusted_time());
-                    self.judge.refund(claim, now);
+                    let cost = cost.permits(claim.call.cost, claim.call.cost);
+                    self.judge.settle(claim, cost, now);
                 }
+            }
+            Operation::Plan(plan) => self.judge.set_plan(plan),
+            Operation::Hold { key, lasts } => {
+                let now = self.trusted_time();
+                let end = self.end_of(lasts, key).max(now);
+                self.ends.push(end);
+                self.judge.pause(key, end - now, now);
             }
             Operation::Reset { key } => self.judge.reset(key),
             Operation::SetQuota(quota) => {
@@ -129,7 +164,7 @@ impl Run {
             Operation::Retry { late } => {
                 if let Some(call) = self.judge.waiting.filter(|call| call.at <= UPTIME) {
                     self.wait_for(call.at, late);
-                    self.judge.check(Call { at: self.now, ..call });
+                    self.apply(&Operation::Check((call.key, Cost::Exactly(call.cost))));
                 }
             }
         }
@@ -144,13 +179,22 @@ impl Run {
         }
     }
 
-    fn call(&self, (key, cost): Ask) -> Call {
-        let account = self.judge.preview(key, self.now);
+    /// Taking a key to another plan is a change.
+    fn prepare_for(&mut self, mut keys: impl Iterator<Item = usize>) {
+        if keys.any(|key| self.judge.would_move(key)) {
+            self.trusted_time();
+        }
+    }
+
+    fn call(&mut self, (key, cost): Ask) -> Call {
+        self.prepare_for(key..=key);
+        let account = self.judge.preview_call(key, self.now);
         let cost = cost.permits(account.limit(), *account.available(self.now).end());
         Call { key, cost, at: self.now }
     }
 
-    fn calls(&self, asks: &[Ask]) -> Vec<Call> {
+    fn calls(&mut self, asks: &[Ask]) -> Vec<Call> {
+        self.prepare_for(asks.iter().map(|ask| ask.0));
         asks.iter().map(|&ask| self.call(ask)).collect()
     }
 
@@ -158,6 +202,7 @@ impl Run {
         if self.judge.subject.keys().is_some() {
             let keys = keys.min(self.crowd_checks_left);
             self.crowd_checks_left -= keys;
+            self.prepare_for(first..first + keys);
             let calls: Vec<_> =
                 (first..first + keys).map(|key| Call { key, cost, at: self.now }).collect();
             self.judge.check_batch(&calls);
@@ -165,7 +210,7 @@ impl Run {
     }
 
     fn end_of(&self, pause: Pause, key: usize) -> Time {
-        pause.end(self.now, &self.judge.preview(key, self.now).most)
+        pause.end(self.now, &self.judge.preview(key, self.now).most.model)
     }
 
     fn wait_for(&mut self, time: Time, late: i8) {

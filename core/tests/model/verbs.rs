@@ -1,4 +1,4 @@
-//! Peeks, resets, refunds, several limits, batches, overrides and changes of quota, mixed at random.
+//! Every verb, mixed at random.
 
 use proptest::collection::vec;
 use proptest::option;
@@ -32,14 +32,20 @@ fn asks() -> impl Strategy<Value = Ask> {
 fn traffic(pauses: BoxedStrategy<Pause>) -> impl Strategy<Value = Operation> {
     let crowd =
         |number| Operation::Crowd { first: KEYS + number * CROWD, keys: CROWD as u16, cost: 1 };
+    let real_costs = prop_oneof![
+        4 => Just(Cost::Exactly(0)),
+        2 => (1..=200_u8).prop_map(Cost::Percent),
+        1 => (-1..=1_i8).prop_map(Cost::Limit),
+    ];
     prop_oneof![
         8 => asks().prop_map(Operation::Check),
         6 => asks().prop_map(Operation::Peek),
-        20 => asks().prop_map(Operation::Charge),
+        20 => asks().prop_map(Operation::Reserve),
+        3 => asks().prop_map(Operation::Charge),
         6 => vec((0..KEYS, costs()), 0..4).prop_map(Operation::All),
         1 => vec(asks(), 0..70).prop_map(Operation::Batch),
         1 => (0..100_usize).prop_map(crowd),
-        16 => (0..4_usize).prop_map(|age| Operation::Refund { age }),
+        16 => (0..4_usize, real_costs).prop_map(|(age, cost)| Operation::Settle { age, cost }),
         1 => keys().prop_map(|key| Operation::Reset { key }),
         20 => (keys(), pauses).prop_map(|(key, pause)| Operation::Pause(key, pause)),
         4 => (-1..=0_i8).prop_map(|late| Operation::Retry { late }),
@@ -54,6 +60,8 @@ fn changes(quotas: Vec<Quota>) -> impl Strategy<Value = Operation> {
     ];
     let overrides = (keys(), treatments, option::weighted(0.7, pauses()));
     prop_oneof![
+        3 => option::weighted(0.6, select(quotas.clone())).prop_map(Operation::Plan),
+        1 => (keys(), pauses()).prop_map(|(key, lasts)| Operation::Hold { key, lasts }),
         3 => select(quotas).prop_map(Operation::SetQuota),
         4 => overrides.prop_map(|(key, to, lasts)| Operation::SetOverride { key, to, lasts }),
         1 => keys().prop_map(|key| Operation::RemoveOverride { key }),
@@ -81,7 +89,9 @@ fn scripts(
 impl Script {
     fn assert_passes(&self, small_budget: Option<&Options>) {
         let options = small_budget.cloned().unwrap_or_else(seeded);
-        for subject in Subjects::new(self.quota, options).unwrap().all() {
+        // Only an erased type can change to another algorithm, so half of the scripts get one.
+        let build = [Subjects::new, Subjects::erased][self.operations.len() % 2];
+        for subject in build(self.quota, options).unwrap().all() {
             let mut run = Run::new(subject, self.quota, small_budget.is_none());
             run.apply(&Operation::Pause(0, Pause::Nanos(self.start)));
             self.operations.iter().for_each(|operation| run.apply(operation));
@@ -159,7 +169,7 @@ fn a_refund_leaves_no_more_than_if_the_request_had_never_happened() {
             standing.extend(subject.check_refundable(call).1.map(|receipt| (call, receipt)));
             let Some(refund) = refund.filter(|_| !standing.is_empty()) else { continue };
             let (Call { key, .. }, receipt) = standing.remove(refund.index(standing.len()));
-            subject.refund(key, receipt, call.at);
+            subject.settle(key, receipt, 0, call.at);
 
             let mut model = Model::new(scenario.quota);
             for (other, _) in standing.iter().filter(|(other, _)| other.key == key) {
@@ -193,8 +203,8 @@ fn assert_passes_after_a_block(operations: &[Operation]) {
 fn the_check_that_ends_an_override_can_be_refunded() {
     assert_passes_after_a_block(&[
         Operation::Outlast { key: 0, late: 0 },
-        Operation::Charge((0, Cost::Exactly(1))),
-        Operation::Refund { age: 0 },
+        Operation::Reserve((0, Cost::Exactly(1))),
+        Operation::Settle { age: 0, cost: Cost::Exactly(0) },
     ]);
 }
 
