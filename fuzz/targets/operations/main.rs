@@ -10,6 +10,8 @@ mod aim;
 mod algorithm;
 #[path = "../../../core/tests/model/amendments.rs"]
 mod amendments;
+#[path = "../../../core/tests/model/estimate.rs"]
+mod estimate;
 #[path = "../../../core/tests/model/judge.rs"]
 mod judge;
 #[path = "../../../core/tests/model/reference.rs"]

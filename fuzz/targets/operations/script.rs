@@ -47,13 +47,17 @@ pub(crate) fn operation(line: &str) -> Option<Operation> {
         "check" => Operation::Check(words.ask()?),
         "drain" => Operation::Check((words.key()?, Cost::Available(words.value()?))),
         "peek" => Operation::Peek(words.ask()?),
+        "reserve" => Operation::Reserve(words.ask()?),
         "charge" => Operation::Charge(words.ask()?),
         "all" => Operation::All(words.asks()),
         "batch" => Operation::Batch(words.asks()),
         "crowd" => {
             Operation::Crowd { first: words.key()?, keys: words.value()?, cost: words.value()? }
         }
-        "refund" => Operation::Refund { age: words.value()? },
+        "refund" => Operation::Settle { age: words.value()?, cost: Cost::Exactly(0) },
+        "settle" => Operation::Settle { age: words.value()?, cost: words.cost()? },
+        "plan" => Operation::Plan(words.quota()),
+        "pause" => Operation::Hold { key: words.key()?, lasts: words.pause()? },
         "reset" => Operation::Reset { key: words.key()? },
         "quota" => Operation::SetQuota(words.quota()?),
         "override" => Operation::SetOverride {
@@ -97,14 +101,16 @@ impl<'a> Words<'a> {
 
     /// A key and its cost, as in `7 3`, `7 percent 40`, `7 left 1` or `7 limit -1`.
     fn ask(&mut self) -> Option<Ask> {
-        let key = self.key()?;
-        let cost = match self.word()? {
+        Some((self.key()?, self.cost()?))
+    }
+
+    fn cost(&mut self) -> Option<Cost> {
+        Some(match self.word()? {
             "percent" => Cost::Percent(self.value()?),
             "left" => Cost::Available(self.value()?),
             "limit" => Cost::Limit(self.value()?),
             number => Cost::Exactly(number.parse().ok()?),
-        };
-        Some((key, cost))
+        })
     }
 
     fn asks(&mut self) -> Vec<Ask> {

@@ -1,6 +1,6 @@
 //! A limiter whose keys take every width of slot, and the digest beyond them.
 
-use ratecore::{AnyAlgorithm, CallerTime, Limiter, Options};
+use ratecore::{AnyAlgorithm, Options};
 
 use crate::subject::Keyed;
 
@@ -9,7 +9,7 @@ const KEYS_PER_LENGTH: usize = 10_000;
 const LENGTHS: usize = 300;
 
 pub(crate) fn limiter(algorithm: AnyAlgorithm, options: Options) -> Keyed<String, AnyAlgorithm> {
-    Keyed { limiter: Limiter::with_options(algorithm, CallerTime, options), name }
+    Keyed::new(algorithm, options, name)
 }
 
 /// Pads the number with zeros: key 1200007 is 120 bytes long.
