@@ -7,7 +7,7 @@ use crate::decision::{Meter, Reading};
 use crate::error::Cause;
 use crate::grid::{Grid, Position, Spacing};
 use crate::words::EngineWords;
-use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Refund, Step};
+use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Refund, Step, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bucket {
@@ -123,11 +123,16 @@ impl Bucket {
         let Refund { ticket, permits, taken_out } = *refund;
         let accrued = self.idle_ceiling(now);
         let by_place = ticket.full_at.saturating_sub(taken_out).saturating_sub(accrued);
-        let served = (accrued + self.capacity).saturating_sub(ticket.empty_at);
-        let by_time = ticket.cost.saturating_mul(self.per_permit).saturating_sub(served);
         let most = permits.saturating_mul(self.per_permit).min(word.saturating_sub(accrued));
-        let units = by_place.max(by_time).min(most);
+        let units = by_place.max(self.unserved(&ticket, accrued)).min(most);
         (word - units, units)
+    }
+
+    /// The units of `ticket` that are left if all that has accrued since went to them.
+    #[inline]
+    pub(crate) fn unserved(&self, ticket: &Ticket, accrued: u64) -> u64 {
+        let served = (accrued + self.capacity).saturating_sub(ticket.empty_at);
+        ticket.cost.saturating_mul(self.per_permit).saturating_sub(served)
     }
 
     /// The units that a key owes at `now`. A debt makes them more than the capacity.

@@ -26,6 +26,7 @@ extern crate alloc;
 
 mod account;
 mod algorithm;
+mod bounds;
 mod bucket;
 mod carry;
 #[cfg(feature = "alloc")]
@@ -47,6 +48,7 @@ mod words;
 
 pub use account::{Account, Usage};
 pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Shape, Step};
+pub use bounds::{Bounds, RefundBounds};
 pub use carry::Standing;
 #[cfg(feature = "alloc")]
 pub use changes::SetAside;

@@ -103,6 +103,11 @@ impl Packed {
         ((expiry << self.shift | counters) - permits * older_sums, permits)
     }
 
+    /// Whether the sums rise, and stay within the limit.
+    pub(crate) fn is_sound(&self, word: u64) -> bool {
+        self.sums(word & self.mask).chain([self.limit]).is_sorted()
+    }
+
     /// The permits of the segment that is `age` before the newest.
     fn spent(&self, counters: u64, age: u64) -> u64 {
         let sum = |count: u64| self.sums(counters).take(count as usize).last().unwrap_or(0);

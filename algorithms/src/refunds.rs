@@ -6,11 +6,11 @@ use crate::{Algorithm, Counters, Decision, InFlight, Lots, Nanos, Ticket};
 /// What a refund needs to know of an admission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Admission {
-    ticket: Ticket,
+    pub(crate) ticket: Ticket,
     quota_id: u64,
     /// These two are the key's [`Refunds`] at the time.
     era: u64,
-    taken_out: u64,
+    pub(crate) taken_out: u64,
 }
 
 impl Admission {

@@ -1,17 +1,20 @@
 //! Deciding without Redis.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use ratecore::{
-    Algorithm, AnyAlgorithm, CallerTime, Decision, Limiter, Options, Override, Receipt,
-};
+use ratecore::{Algorithm, AnyAlgorithm, CallerTime, Decision, Limiter, Options, Override};
 
-use crate::format::Id;
+use crate::format::{Id, Stored};
 use crate::known::Known;
-use crate::record::{Record, Terms, nothing_left};
-use crate::timeline::{Lead, Timeline};
+use crate::rules::{Rules, Verb};
+use crate::timeline::Timeline;
+
+/// The most keys of one limit whose admissions are kept to be written back, at about 40 MB.
+const MAX_OWING: usize = 100_000;
 
 /// The wait that [`OnOutage::DenyAll`] asks for.
 const TRY_AGAIN: Duration = Duration::from_secs(1);
@@ -21,7 +24,8 @@ const TRY_AGAIN: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum OnOutage {
-    /// Each instance enforces the whole quota by itself, within this memory budget. The default.
+    /// Each instance goes on by itself from the usage that it last saw, within this memory budget,
+    /// and writes back what it admitted once Redis answers. The default.
     Limit(Options),
     /// Every request passes.
     AdmitAll,
@@ -36,8 +40,7 @@ impl Default for OnOutage {
 }
 
 pub(crate) enum Fallback {
-    /// The lock keeps the times in order, and the overrides in step.
-    Limit(Box<Mutex<Local>>),
+    Limit(Box<Local>),
     AdmitAll,
     DenyAll,
 }
@@ -45,18 +48,29 @@ pub(crate) enum Fallback {
 pub(crate) struct Local {
     limiter: Limiter<u128, AnyAlgorithm, CallerTime>,
     timeline: Timeline,
-    quota: AnyAlgorithm,
-    /// The overrides that `limiter` has been given.
-    overrides: HashMap<Id, AnyAlgorithm>,
+    /// Its lock also keeps the limiter's times in order.
+    debts: Mutex<Debts>,
+    /// A hint that there are some, which spares other checks the lock.
+    has_debts: AtomicBool,
 }
 
-/// A check or a peek that Redis did not answer.
-pub(crate) struct Question<'a> {
-    pub(crate) id: Id,
-    pub(crate) cost: u64,
-    pub(crate) spends: bool,
-    pub(crate) terms: Terms,
-    pub(crate) last_seen: Option<&'a Known>,
+#[derive(Default)]
+struct Debts {
+    by_key: HashMap<Id, Owed>,
+    is_being_written: bool,
+}
+
+/// What this instance admitted for a key that Redis has not counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Owed {
+    pub(crate) permits: u64,
+    pub(crate) quota: AnyAlgorithm,
+}
+
+/// The right to settle an admission that was made without Redis.
+pub(crate) struct LocalReceipt {
+    receipt: ratecore::Receipt,
+    quota: AnyAlgorithm,
 }
 
 impl Fallback {
@@ -64,71 +78,155 @@ impl Fallback {
         match on_outage {
             OnOutage::Limit(options) => {
                 let limiter = Limiter::with_options(quota, CallerTime, options);
-                let local = Local { limiter, timeline, quota, overrides: HashMap::new() };
-                Self::Limit(Box::new(Mutex::new(local)))
+                let (debts, has_debts) = Default::default();
+                Self::Limit(Box::new(Local { limiter, timeline, debts, has_debts }))
             }
             OnOutage::AdmitAll => Self::AdmitAll,
             OnOutage::DenyAll => Self::DenyAll,
         }
     }
 
-    pub(crate) fn decide(&self, question: &Question<'_>) -> (Decision, Option<Receipt>) {
-        let spent = nothing_left(question.terms.quota.limit());
-        let (decision, receipt) = match self {
-            Self::Limit(local) => local.lock().decide(question),
-            Self::AdmitAll => (Decision::unlimited(), None),
-            Self::DenyAll if question.cost == 0 => (spent, None),
-            Self::DenyAll => (spent.denied(Some(TRY_AGAIN)), None),
+    fn local(&self) -> Option<&Local> {
+        if let Self::Limit(local) = self { Some(local) } else { None }
+    }
+
+    /// Decides a check, a peek or a charge.
+    pub(crate) fn decide(
+        &self,
+        id: Id,
+        rules: Rules,
+        verb: &Verb,
+        last_seen: Option<&Known>,
+    ) -> (Decision, Option<LocalReceipt>) {
+        let spent = Decision::new(rules.quota.limit(), 0, Duration::ZERO);
+        let (decision, receipt) = match (self, verb) {
+            (Self::Limit(local), _) => local.decide(id, rules, verb, last_seen),
+            (Self::AdmitAll, _) => (Decision::unlimited(), None),
+            (Self::DenyAll, Verb::Check(1..) | Verb::Peek(1..)) => {
+                (spent.denied(Some(TRY_AGAIN)), None)
+            }
+            (Self::DenyAll, _) => (spent, None),
         };
         (decision.with_fallback(true), receipt)
     }
 
-    pub(crate) fn refund(&self, receipt: Receipt) -> bool {
-        let Self::Limit(local) = self else { return false };
-        let local = local.lock();
-        local.limiter.refund_at(receipt, Duration::from_nanos(local.timeline.now()))
+    /// Corrects an admission of `estimate` to `cost`, and says how many permits came back.
+    pub(crate) fn settle(
+        &self,
+        id: Id,
+        LocalReceipt { receipt, quota }: LocalReceipt,
+        (estimate, cost): (u64, u64),
+    ) -> u64 {
+        let Some(local) = self.local() else { return 0 };
+        let mut debts = local.debts.lock();
+        let returned = local.limiter.settle_at(receipt, cost, local.now());
+        if let Some(owed) = debts.by_key.get_mut(&id) {
+            owed.permits = owed.permits.saturating_sub(returned);
+        }
+        local.owe(&mut debts, id, Owed { permits: cost.saturating_sub(estimate), quota });
+        returned
     }
 
     pub(crate) fn reset(&self, id: Id) {
-        if let Self::Limit(local) = self {
-            local.lock().limiter.reset(&id.0);
+        if let Some(local) = self.local() {
+            local.debts.lock().by_key.remove(&id);
+            local.limiter.reset(&id.0);
         }
+    }
+
+    pub(crate) fn owe(&self, id: Id, owed: Owed) {
+        self.local().inspect(|local| local.owe(&mut local.debts.lock(), id, owed));
+    }
+
+    /// What must be written back for a key: what was admitted, as far as it has not come back.
+    pub(crate) fn take_owed(&self, id: Id) -> Option<Owed> {
+        let local = self.local().filter(|local| local.has_debts.load(Relaxed))?;
+        let mut debts = local.debts.lock();
+        let Owed { permits, quota } = debts.by_key.remove(&id)?;
+        let standing = local.limiter.under(&quota).check_n_at(&id.0, 0, local.now());
+        let permits = permits.min(standing.limit() - standing.remaining());
+        (permits != 0).then_some(Owed { permits, quota })
+    }
+
+    /// Says whether the caller is now the one that writes debts back.
+    pub(crate) fn start_writing_back(&self) -> bool {
+        self.local().is_some_and(|local| {
+            let mut debts = local.debts.lock();
+            let starts = !debts.by_key.is_empty() && !debts.is_being_written;
+            debts.is_being_written |= starts;
+            starts
+        })
+    }
+
+    /// Up to `most` keys for which something is owed. With none, the caller stops writing back.
+    pub(crate) fn owing(&self, most: usize) -> Option<Vec<Id>> {
+        let local = self.local()?;
+        let mut debts = local.debts.lock();
+        if debts.by_key.is_empty() {
+            *debts = Debts::default();
+            local.has_debts.store(false, Relaxed);
+            return None;
+        }
+        // Starting anywhere keeps one key that cannot be written from holding up the rest.
+        let start = fastrand::usize(..debts.by_key.len().saturating_sub(most) + 1);
+        Some(debts.by_key.keys().skip(start).take(most).copied().collect())
     }
 }
 
 impl Local {
-    /// What was last seen of the key still holds: its override, and any denial.
-    fn decide(&mut self, question: &Question<'_>) -> (Decision, Option<Receipt>) {
-        let Question { id, cost, spends, terms, last_seen } = *question;
-        let (now, absent) = (self.timeline.now(), Record::default());
-        let (record, lead) =
-            last_seen.map_or((&absent, Lead::default()), |known| (&known.record, known.lead));
-        let (shared_terms, shared_now) = (terms.shifted(lead), lead.shift(now));
-        let shared = record.decide(&shared_terms, shared_now, cost);
-        let quota = match record.rule(&shared_terms, shared_now).treatment {
-            Override::Quota(quota) if shared.is_allowed() => quota,
-            _ => return (shared, None),
-        };
-        let now = Duration::from_nanos(now);
-        self.follow(id, terms.quota, quota, now);
-        let request = self.limiter.request_at(&id.0, cost, now);
-        if spends { request.check_refundable() } else { (request.peek(), None) }
+    fn now(&self) -> Duration {
+        Duration::from_nanos(self.timeline.now())
     }
 
-    /// Brings the limiter in line with the limit's quota and the key's. Without room for one of
-    /// them, the old one stays until there is.
-    fn follow(&mut self, id: Id, general: AnyAlgorithm, own: AnyAlgorithm, now: Duration) {
-        if self.quota != general && self.limiter.set_quota_at(general, now).is_ok() {
-            self.quota = general;
+    fn owe(&self, debts: &mut Debts, id: Id, owed: Owed) {
+        let before = debts.by_key.get(&id).map(|owed| owed.permits);
+        if owed.permits != 0 && (before.is_some() || debts.by_key.len() < MAX_OWING) {
+            let permits = owed.permits.saturating_add(before.unwrap_or(0));
+            debts.by_key.insert(id, Owed { permits, ..owed });
+            self.has_debts.store(true, Relaxed);
         }
-        if own == general {
-            if self.overrides.remove(&id).is_some() {
-                self.limiter.remove_override_at(&id.0, now);
-            }
-        } else if self.overrides.get(&id) != Some(&own)
-            && self.limiter.set_override_at(&id.0, Override::Quota(own), None, now).is_ok()
-        {
-            self.overrides.insert(id, own);
+    }
+
+    /// It goes on from what was last seen of the key: its override, any denial, and its usage.
+    fn decide(
+        &self,
+        id: Id,
+        rules: Rules,
+        verb: &Verb,
+        last_seen: Option<&Known>,
+    ) -> (Decision, Option<LocalReceipt>) {
+        let (mut debts, now) = (self.debts.lock(), self.now());
+        let offset = last_seen.map(|known| known.offset).unwrap_or_default();
+        let (rules, at) = (rules.shifted(offset), offset.shift(now.as_nanos() as u64));
+        let mut stored =
+            last_seen.map_or_else(|| Stored::absent(*rules.usual(at)), |it| it.stored.clone());
+        rules.meet(&mut stored, verb, at);
+        let (account, quota) = (&stored.account, stored.account.usage.quota);
+        let (Verb::Check(cost) | Verb::Peek(cost) | Verb::Charge { cost, .. }) = *verb else {
+            return (Decision::unlimited(), None);
+        };
+        let as_seen = rules.decide(account, at, if verb.is_question() { cost } else { 0 });
+        let is_unlimited =
+            rules.terms(account.terms, at).treatment_at(at) == Some(Override::Unlimited);
+        if !as_seen.is_allowed() || is_unlimited {
+            return (as_seen, None);
         }
+
+        let limiter = self.limiter.under(&quota);
+        if last_seen.is_some_and(|known| !known.has_seeded.swap(true, Relaxed)) {
+            let owed = debts.by_key.get(&id).map_or(0, |owed| owed.permits);
+            self.limiter.reset(&id.0);
+            let in_use = account.usage.in_use(at).saturating_add(owed);
+            let _ = limiter.charge_at(&id.0, in_use.min(quota.limit()), now);
+        }
+        let (decision, receipt) = match verb {
+            Verb::Check(_) => limiter.request_at(&id.0, cost, now).check_refundable(),
+            Verb::Peek(_) => return (limiter.request_at(&id.0, cost, now).peek(), None),
+            _ => (limiter.charge_at(&id.0, cost, now), None),
+        };
+        if decision.is_allowed() {
+            self.owe(&mut debts, id, Owed { permits: cost, quota });
+        }
+        (decision, receipt.map(|receipt| LocalReceipt { receipt, quota }))
     }
 }

@@ -1,17 +1,17 @@
-//! The last state seen of each key: the next guess, and the ground for a local denial.
+//! The last state seen of each key: its override, the ground for a local denial, and where to go on
+//! from in an outage.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use ratecore_algorithms::Lot;
+use ratecore_algorithms::{Account, Lot, Usage};
 
-use crate::format::{Checksum, Id};
-use crate::record::Record;
-use crate::timeline::Lead;
+use crate::format::{Id, Stored};
+use crate::timeline::ClockOffset;
 
 /// How long a state that Redis confirmed is ground enough for a denial.
 const TRUSTED_FOR: Duration = Duration::from_millis(100);
@@ -20,13 +20,13 @@ const OVERHEAD: usize = 128;
 const STRIPES: usize = 64;
 
 pub(crate) struct Known {
-    pub(crate) record: Record,
-    /// `None` if Redis had no value.
-    pub(crate) checksum: Option<Checksum>,
+    pub(crate) stored: Stored,
     /// Of the server that has the key.
-    pub(crate) lead: Lead,
+    pub(crate) offset: ClockOffset,
     /// When the command that confirmed it was sent.
     pub(crate) confirmed: Instant,
+    /// Whether the limiter that decides in an outage has started from it.
+    pub(crate) has_seeded: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -34,8 +34,10 @@ struct Bytes;
 
 impl Weighter<Id, Arc<Known>> for Bytes {
     fn weight(&self, _: &Id, known: &Arc<Known>) -> u64 {
-        let lots = known.record.tally.as_ref().map_or(0, |tally| tally.history.capacity());
-        (OVERHEAD + size_of::<Known>() + lots * size_of::<Lot>()) as u64
+        let lots = |usage: &Usage<Vec<Lot>>| usage.history.capacity() * size_of::<Lot>();
+        let Account { usage, set_aside, .. } = &known.stored.account;
+        let set_aside: usize = set_aside.iter().map(|it| size_of_val(it) + lots(&it.usage)).sum();
+        (OVERHEAD + size_of::<Known>() + lots(usage) + set_aside) as u64
     }
 }
 
@@ -58,11 +60,13 @@ impl Memory {
         self.cache.get(&id)
     }
 
-    /// The last state seen, if it is recent and this instance is not about to change it.
+    /// The last state seen, if it is whole and recent, and this instance is not about to change it.
     pub(crate) fn trusted(&self, id: Id, now: Instant) -> Option<Arc<Known>> {
         // Acquire, with the Release in `Amendment::drop`: the amended state is in the cache.
         let is_settled = self.stripe(id).load(Acquire) == 0;
-        self.last_seen(id).filter(|known| is_settled && now < known.confirmed + TRUSTED_FOR)
+        self.last_seen(id).filter(|known| {
+            is_settled && known.stored.is_whole && now < known.confirmed + TRUSTED_FOR
+        })
     }
 
     pub(crate) fn remember(&self, id: Id, known: Arc<Known>) {

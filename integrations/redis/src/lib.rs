@@ -23,30 +23,35 @@
 
 #![forbid(unsafe_code)]
 
-mod call;
-mod convoy;
+mod batch;
+mod dispatcher;
 mod error;
 mod fallback;
-mod flight;
 mod format;
+mod job;
 mod known;
+mod limit;
 mod limiter;
 mod node;
-mod record;
+mod operand;
+mod receipt;
 mod request;
 mod router;
+mod rules;
 mod script;
 mod settings;
 mod store;
-mod tally;
 mod timeline;
+mod wait;
 
 pub use ratecore;
 
 pub use crate::error::Error;
 pub use crate::fallback::OnOutage;
 pub use crate::limiter::Limiter;
-pub use crate::request::{Outcome, Receipt, Request, check_all};
+pub use crate::receipt::Receipt;
+pub use crate::request::{Outcome, Request, check_all};
 pub use crate::settings::Builder;
 pub use crate::store::{Store, block_on};
 pub use crate::timeline::EPOCH;
+pub use crate::wait::{wait_all, wait_all_async};

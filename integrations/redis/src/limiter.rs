@@ -3,23 +3,18 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use hashbrown::HashMap;
-use parking_lot::RwLock;
-use ratecore::{Algorithm, AnyAlgorithm, Decision, Key, Nanos, Override};
+use ratecore::{Algorithm, AnyAlgorithm, Decision, Key, Override};
 
-use crate::fallback::{Fallback, Question};
-use crate::format::{Id, VERSION};
-use crate::record::{Effect, Exception, Terms, Verb};
-use crate::timeline::end_of;
-use crate::{Error, OnOutage, Request, Store};
-
-const FALLBACKS: &str = "ratecore_fallback_decisions_total";
+use crate::format::Id;
+use crate::limit::Limit;
+use crate::rules::{Effect, Treatment, Verb};
+use crate::{Error, OnOutage, Receipt, Request, Store};
 
 /// A limit for each key, shared with every instance that uses the same store and name.
 ///
-/// Its verbs are [`ratecore::Limiter`]'s as futures, less batches and waiting. A check starts when
+/// Its verbs are [`ratecore::Limiter`]'s as futures, less batches. A check starts when
 /// it is first polled. A change starts at once, so its future is needed only to learn the outcome.
 ///
 /// ```no_run
@@ -35,38 +30,22 @@ const FALLBACKS: &str = "ratecore_fallback_decisions_total";
 /// ```
 pub struct Limiter<K, A> {
     limit: Arc<Limit>,
+    plan: Option<AnyAlgorithm>,
     types: PhantomData<fn(K, A)>,
-}
-
-pub(crate) struct Limit {
-    store: Store,
-    name: String,
-    namespace: Arc<str>,
-    own: RwLock<OwnRules>,
-    pub(crate) fallback: Fallback,
-}
-
-/// What this instance has been told, as opposed to what Redis holds. Times are local.
-struct OwnRules {
-    quota: AnyAlgorithm,
-    exceptions: HashMap<Id, Exception>,
-    since: Nanos,
 }
 
 impl<K, A: Algorithm> Limiter<K, A> {
     pub(crate) fn new(store: Store, name: &str, algorithm: A, on_outage: OnOutage) -> Self {
-        let (settings, quota) = (&store.0.settings, algorithm.into());
-        // Braces would put every key on one node of a cluster. The digest tells names apart.
-        let label = name.replace(['{', '}'], "_");
-        let since = settings.timeline.now();
-        let limit = Limit {
-            name: name.into(),
-            namespace: format!("{}:{VERSION}:{label}:", settings.prefix).into(),
-            own: RwLock::new(OwnRules { quota, exceptions: HashMap::new(), since }),
-            fallback: Fallback::new(on_outage, quota, settings.timeline.clone()),
-            store,
-        };
-        Self { limit: Arc::new(limit), types: PhantomData }
+        let limit = Arc::new(Limit::new(store, name, as_stored(algorithm), on_outage));
+        Self { limit, plan: None, types: PhantomData }
+    }
+
+    /// The limiter with `plan` in place of its own quota, for callers whose plan you have looked up.
+    ///
+    /// A key that arrives under another plan than before takes its usage along, and no change of
+    /// plan refills it. An override still comes before a plan. `None` is the limiter's own quota.
+    pub fn under<'a>(&self, plan: impl Into<Option<&'a A>>) -> Self {
+        Self { plan: plan.into().copied().map(as_stored), ..self.clone() }
     }
 
     /// Spends one of `key`'s permits if it has one.
@@ -98,7 +77,46 @@ impl<K, A: Algorithm> Limiter<K, A> {
 
     /// A request for `cost` of `key`'s permits, to peek at, refund or combine with others.
     pub fn request<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Request {
-        Request::new(Arc::clone(&self.limit), self.id(key), cost)
+        Request::new(Arc::clone(&self.limit), self.id(key), self.plan, cost)
+    }
+
+    /// [`Receipt::refund`], by the name that it has in one process.
+    pub fn refund(&self, receipt: Receipt) -> impl Future<Output = bool> + Send + use<K, A> {
+        receipt.refund()
+    }
+
+    /// [`Receipt::settle`], by the name that it has in one process.
+    pub fn settle(
+        &self,
+        receipt: Receipt,
+        cost: u64,
+    ) -> impl Future<Output = u64> + Send + use<K, A> {
+        receipt.settle(cost)
+    }
+
+    /// Spends `cost` for something that has already happened, whether or not `key` has it, and
+    /// gives the key's standing afterwards.
+    pub fn charge<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+        cost: u64,
+    ) -> impl Future<Output = Decision> + Send + use<K, A, Q> {
+        let id = self.id(key);
+        self.limit.charge((id, self.limit.rules(id, self.plan.as_ref())), cost, true)
+    }
+
+    /// Lets nothing pass for `key` on any instance until `duration` is over. A longer pause stands.
+    ///
+    /// # Errors
+    ///
+    /// If Redis does not confirm it.
+    pub fn pause<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+        duration: Duration,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<K, A, Q> {
+        let answer = self.amend(self.id(key), Verb::Pause(duration));
+        async move { answer.await.map(drop) }
     }
 
     /// Forgets `key`'s usage, and voids its receipts. An override stays.
@@ -113,7 +131,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
         let id = self.id(key);
         self.limit.fallback.reset(id);
         self.limit.store.0.memory.forget(id);
-        let answer = self.limit.submit(id, Verb::Reset, Instant::now());
+        let answer = self.amend(id, Verb::Reset);
         async move { answer.await.map(drop) }
     }
 
@@ -129,8 +147,8 @@ impl<K, A: Algorithm> Limiter<K, A> {
         treatment: Override<A>,
         duration: Option<Duration>,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K, A, Q> {
-        let verb = Verb::SetOverride(treatment.map(Into::into), duration);
-        let answer = self.limit.submit(self.id(key), verb, Instant::now());
+        let verb = Verb::SetOverride(Box::new(stored_treatment(treatment)), duration);
+        let answer = self.amend(self.id(key), verb);
         async move { answer.await.map(drop) }
     }
 
@@ -143,13 +161,14 @@ impl<K, A: Algorithm> Limiter<K, A> {
         &self,
         key: &Q,
     ) -> impl Future<Output = Result<bool, Error>> + Send + use<K, A, Q> {
-        let answer = self.limit.submit(self.id(key), Verb::RemoveOverride, Instant::now());
-        async move { Ok(answer.await?.has_changed) }
+        let answer = self.amend(self.id(key), Verb::RemoveOverride);
+        async move { Ok(answer.await?.returned != 0) }
     }
 
-    /// Changes the quota that this instance applies. What a key has used carries over.
+    /// Changes the quota that this instance applies. A key moves to it when it is next met, as to
+    /// a plan.
     pub fn set_quota(&self, algorithm: A) {
-        self.limit.change(|own, _| own.quota = algorithm.into());
+        self.limit.set_quota(as_stored(algorithm));
     }
 
     /// An override that this instance alone applies, such as one from its configuration. Usage is
@@ -160,78 +179,39 @@ impl<K, A: Algorithm> Limiter<K, A> {
         treatment: Override<A>,
         duration: Option<Duration>,
     ) {
-        let (id, treatment) = (self.id(key), treatment.map(Into::into));
-        self.limit.change(|own, now| {
-            // Clearing out only when the map would grow keeps the cost per override constant.
-            if own.exceptions.len() == own.exceptions.capacity() {
-                own.exceptions.retain(|_, exception| now < exception.until);
-                own.exceptions.reserve(own.exceptions.len());
-            }
-            own.exceptions.insert(id, Exception { treatment, until: end_of(duration, now) });
-        });
+        self.limit.set_local_override(self.id(key), stored_treatment(treatment), duration);
     }
 
     /// Ends `key`'s local override now, and says if it had one.
     pub fn remove_local_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
-        let id = self.id(key);
-        self.limit.change(|own, now| own.exceptions.remove(&id).is_some_and(|it| now < it.until))
+        self.limit.remove_local_override(self.id(key))
     }
 
     fn id(&self, key: &(impl Key + ?Sized)) -> Id {
         Id::new(&self.limit.name, key)
     }
-}
 
-impl Limit {
-    pub(crate) fn submit(
+    fn amend(
         &self,
         id: Id,
         verb: Verb,
-        start: Instant,
-    ) -> impl Future<Output = Result<Effect, Error>> + Send + use<> {
-        self.store.submit((&self.namespace, id), verb, self.terms(id), start)
+    ) -> impl Future<Output = Result<Effect, Error>> + Send + use<K, A> {
+        self.limit.submit(id, self.limit.rules(id, self.plan.as_ref()), verb)
     }
+}
 
-    /// The denial that a recent state gives, if it gives one.
-    pub(crate) fn known_denial(&self, id: Id, cost: u64, now: Instant) -> Option<Decision> {
-        let known = self.store.0.memory.trusted(id, now)?;
-        let at = known.lead.shift(self.store.0.settings.timeline.now());
-        let decision = known.record.decide(&self.terms(id).shifted(known.lead), at, cost);
-        (!decision.is_allowed()).then_some(decision)
-    }
+/// The script keeps every sliding window as lots.
+fn as_stored(quota: impl Algorithm) -> AnyAlgorithm {
+    quota.into().with_lots()
+}
 
-    pub(crate) fn fall_back(
-        &self,
-        (id, cost, spends): (Id, u64, bool),
-        cause: &Error,
-    ) -> (Decision, Option<ratecore::Receipt>) {
-        if self.store.should_warn() {
-            metrics::describe_counter!(FALLBACKS, "Decisions that were made without Redis");
-            let (limit, cause) = (self.name.as_str(), cause.to_string());
-            tracing::warn!(target: "ratecore", limit, cause, "deciding without Redis");
-        }
-        metrics::counter!(FALLBACKS, "limit" => self.name.clone()).increment(1);
-        let last_seen = self.store.0.memory.last_seen(id);
-        let (terms, last_seen) = (self.terms(id), last_seen.as_deref());
-        self.fallback.decide(&Question { id, cost, spends, terms, last_seen })
-    }
-
-    fn terms(&self, id: Id) -> Terms {
-        let own = self.own.read();
-        Terms { quota: own.quota, exception: own.exceptions.get(&id).copied(), since: own.since }
-    }
-
-    fn change<R>(&self, change: impl FnOnce(&mut OwnRules, Nanos) -> R) -> R {
-        let mut own = self.own.write();
-        let now = self.store.0.settings.timeline.now();
-        own.since = now;
-        change(&mut own, now)
-    }
+fn stored_treatment(treatment: Override<impl Algorithm>) -> Treatment {
+    treatment.map(as_stored)
 }
 
 impl<K, A> Clone for Limiter<K, A> {
     fn clone(&self) -> Self {
-        Self { limit: Arc::clone(&self.limit), types: PhantomData }
+        Self { limit: Arc::clone(&self.limit), plan: self.plan, types: PhantomData }
     }
 }
 

@@ -12,7 +12,7 @@ use redis::{
 use tokio::sync::Mutex;
 
 use crate::store::LOG_INTERVAL;
-use crate::timeline::{Lead, Timeline};
+use crate::timeline::{ClockOffset, Timeline};
 use crate::{EPOCH, Error, script};
 
 /// Nobody's request waits for a connection, so it may take longer than the store's timeout.
@@ -29,7 +29,7 @@ pub(crate) struct Node {
     link: RefCell<RedisResult<Rc<MultiplexedConnection>>>,
     connecting: Mutex<()>,
     replies: Cell<u64>,
-    lead: Cell<Option<Lead>>,
+    offset: Cell<Option<ClockOffset>>,
     /// The last failure that was logged, and when.
     warning: RefCell<Option<(String, Instant)>>,
     owes_all_clear: Cell<bool>,
@@ -44,7 +44,7 @@ impl Node {
             link: RefCell::new(Err((ErrorKind::Io, "not connected yet").into())),
             connecting: Mutex::new(()),
             replies: Cell::new(0),
-            lead: Cell::new(None),
+            offset: Cell::new(None),
             warning: RefCell::new(None),
             owes_all_clear: Cell::new(false),
         }
@@ -70,13 +70,13 @@ impl Node {
         self.link.borrow().is_ok()
     }
 
-    pub(crate) fn lead(&self) -> Lead {
-        self.lead.get().unwrap_or_default()
+    pub(crate) fn offset(&self) -> ClockOffset {
+        self.offset.get().unwrap_or_default()
     }
 
     /// Takes in the time that the server gave for a command sent at the local time `sent`.
     pub(crate) fn observe(&self, sent: u64, unix_micros: u64) {
-        self.lead.set(Some(self.timeline.sample(self.lead.get(), sent, unix_micros)));
+        self.offset.set(Some(self.timeline.sample(self.offset.get(), sent, unix_micros)));
     }
 
     /// Connects, unless that is done.

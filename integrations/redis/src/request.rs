@@ -1,30 +1,35 @@
 //! A cost for one key of one limiter: alone, or together with others.
 
-use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ratecore::Decision;
+use ratecore::{AnyAlgorithm, Decision};
 
+use crate::Receipt;
 use crate::format::Id;
-use crate::limiter::Limit;
-use crate::record::Verb;
-use crate::tally::Charge;
+use crate::job::{Answer, Job, Part};
+use crate::limit::Limit;
+use crate::receipt::Payment;
+use crate::rules::Verb;
 
 /// A cost for one key of one limiter. It borrows nothing, and nothing happens until it is used.
+#[derive(Clone)]
 #[must_use = "a request does nothing until it is used"]
 pub struct Request {
-    limit: Arc<Limit>,
-    id: Id,
-    cost: u64,
+    pub(crate) limit: Arc<Limit>,
+    pub(crate) id: Id,
+    pub(crate) plan: Option<AnyAlgorithm>,
+    pub(crate) cost: u64,
     spends: bool,
     start: Option<Instant>,
+    /// Whether it goes before the key's waiters in this instance.
+    pub(crate) has_the_turn: bool,
 }
 
 impl Request {
-    pub(crate) fn new(limit: Arc<Limit>, id: Id, cost: u64) -> Self {
-        Self { limit, id, cost, spends: true, start: None }
+    pub(crate) fn new(limit: Arc<Limit>, id: Id, plan: Option<AnyAlgorithm>, cost: u64) -> Self {
+        Self { limit, id, plan, cost, spends: true, start: None, has_the_turn: false }
     }
 
     /// Asks for the permits without spending them. In [`check_all`], it can still deny the rest.
@@ -42,82 +47,37 @@ impl Request {
         self.uncharged().check_refundable().await.0
     }
 
-    /// Checks, and gives a receipt if that spent anything.
+    /// Checks, and on admission gives a receipt.
+    ///
+    /// If the future is dropped before it is done, whatever Redis has charged is refunded.
     pub async fn check_refundable(self) -> (Decision, Option<Receipt>) {
         let now = Instant::now();
-        match self.known_denial(now) {
-            Some(denial) => (denial, None),
-            None => self.send(now).await,
+        if let Some(denial) = self.known_denial(now) {
+            return (denial, None);
         }
+        let Outcome { decision, mut receipts, .. } = ask(vec![self], now).await;
+        (decision, receipts.pop().flatten())
     }
 
+    /// A denial that this instance can give without asking Redis.
     fn known_denial(&self, now: Instant) -> Option<Decision> {
-        self.limit.known_denial(self.id, self.cost, now)
+        let rules = self.limit.rules(self.id, self.plan.as_ref());
+        self.behind_waiters(&rules)
+            .or_else(|| self.limit.known_denial(self.id, &rules, self.cost, now))
     }
 
-    /// Sends it at once.
-    fn send(self, now: Instant) -> impl Future<Output = (Decision, Option<Receipt>)> + Send {
-        let Self { limit, id, cost, spends, start } = self;
+    fn into_part(self) -> Part {
+        let Self { limit, id, plan, cost, spends, .. } = self;
+        // What an outage left owing must be counted first.
+        drop(limit.write_back(id));
         let verb = if spends { Verb::Check(cost) } else { Verb::Peek(cost) };
-        let answer = limit.submit(id, verb, start.unwrap_or(now));
-        async move {
-            let (decision, payment) = match answer.await {
-                Ok(effect) => (
-                    effect.decision.unwrap_or_else(Decision::unlimited),
-                    effect.charge.map(Payment::Shared),
-                ),
-                Err(cause) => {
-                    let (decision, receipt) = limit.fall_back((id, cost, spends), &cause);
-                    (decision, receipt.map(Box::new).map(Payment::Local))
-                }
-            };
-            (decision, payment.map(|payment| Receipt { limit, id, payment }))
-        }
+        Part { rules: limit.rules(id, plan.as_ref()), limit, id, verb, seen: None }
     }
 }
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request").field("cost", &self.cost).finish_non_exhaustive()
-    }
-}
-
-/// The right to refund one admission, once. Dropping it keeps the permits spent.
-pub struct Receipt {
-    limit: Arc<Limit>,
-    id: Id,
-    payment: Payment,
-}
-
-enum Payment {
-    Shared(Charge),
-    Local(Box<ratecore::Receipt>),
-}
-
-impl Receipt {
-    /// Gives back what time has not yet restored of the admission. That starts at once, and the
-    /// future says whether anything is known to have come back.
-    ///
-    /// It never creates permits. It gives nothing after a reset or a change of quota, and it is
-    /// not tried again if Redis does not answer.
-    pub fn refund(self) -> impl Future<Output = bool> + Send {
-        let Self { limit, id, payment } = self;
-        let (answer, is_back) = match payment {
-            Payment::Shared(charge) => {
-                (Some(limit.submit(id, Verb::Refund(charge), Instant::now())), false)
-            }
-            Payment::Local(receipt) => (None, limit.fallback.refund(*receipt)),
-        };
-        async move {
-            let Some(answer) = answer else { return is_back };
-            answer.await.is_ok_and(|effect| effect.has_changed)
-        }
-    }
-}
-
-impl fmt::Debug for Receipt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receipt").finish_non_exhaustive()
     }
 }
 
@@ -136,10 +96,11 @@ pub struct Outcome {
     pub receipts: Vec<Option<Receipt>>,
 }
 
-/// Charges all of `requests`, or gives back those that it charged.
+/// Charges all of `requests` or none, in one round trip.
 ///
-/// They are sent together and share one timeout, but each is charged by itself, so others may see
-/// a permit held for an instant. If one is known to be exhausted, the rest are not asked.
+/// On one server that is one script run. Across the nodes of a cluster each is charged by itself,
+/// and the store undoes them if one is denied, so others may see a permit held for an instant. If
+/// one is known to be exhausted, the rest are not asked.
 ///
 /// ```no_run
 /// use ratecore::{FixedWindow, Gcra};
@@ -160,33 +121,78 @@ pub fn check_all(
 }
 
 async fn charge_together(requests: Vec<Request>) -> Outcome {
-    let now = Instant::now();
-    let known = requests.iter().enumerate();
-    let denials = known.filter_map(|(index, request)| Some((index, request.known_denial(now)?)));
-    if let Some((index, decision)) = denials.min_by_key(|(_, denial)| rank(denial, true)) {
-        return Outcome { decision, binding: Some(index), receipts: Vec::new() };
+    let (now, mut known) = (Instant::now(), Outcome::none());
+    for (position, request) in requests.iter().enumerate() {
+        request.known_denial(now).inspect(|&denial| known.offer(position, denial));
     }
-
-    let sent: Vec<_> = requests.into_iter().map(|it| (it.spends, it.send(now))).collect();
-    let (mut decisions, mut receipts) = (Vec::new(), Vec::new());
-    for (spends, answer) in sent {
-        let (decision, receipt) = answer.await;
-        decisions.push((decision, spends));
-        receipts.push(receipt);
-    }
-    let ranked = decisions.iter().enumerate().min_by_key(|(_, (it, spends))| rank(it, *spends));
-    let (binding, decision) = ranked.map(|(index, (decision, _))| (index, *decision)).unzip();
-    let is_fallback = decisions.iter().any(|(decision, _)| decision.is_fallback());
-    let decision = decision.unwrap_or_else(Decision::unlimited).with_fallback(is_fallback);
-    if !decision.is_allowed() {
-        receipts.drain(..).flatten().for_each(|receipt| drop(receipt.refund()));
-    }
-    Outcome { decision, binding, receipts }
+    if known.binding.is_some() { known } else { ask(requests, now).await }
 }
 
-/// The least binds.
-fn rank(decision: &Decision, spends: bool) -> impl Ord + use<> {
-    let wait = decision.denial().map(|_| decision.retry_after().unwrap_or(Duration::MAX));
-    let remaining = if decision.is_allowed() { decision.remaining() } else { 0 };
-    (Reverse(wait), !spends, remaining)
+impl Outcome {
+    fn none() -> Self {
+        Self { decision: Decision::unlimited(), binding: None, receipts: Vec::new() }
+    }
+
+    fn offer(&mut self, position: usize, decision: Decision) {
+        if self.binding.is_none() || decision.is_tighter_than(&self.decision) {
+            (self.decision, self.binding) = (decision, Some(position));
+        }
+    }
+}
+
+async fn ask(requests: Vec<Request>, now: Instant) -> Outcome {
+    let mut outcome = Outcome::none();
+    let start = requests.iter().filter_map(|request| request.start).min().unwrap_or(now);
+    let mut answers = Vec::new();
+    let mut parts =
+        Vec::from_iter(requests.into_iter().map(Request::into_part)).into_iter().peekable();
+    // Requests of another store, which are rare, make a job of their own.
+    while let Some(store) = parts.peek().map(|part| part.limit.store.clone()) {
+        let same =
+            std::iter::from_fn(|| parts.next_if(|part| Arc::ptr_eq(&part.limit.store.0, &store.0)));
+        let (job, answer) = Job::new(same.collect(), start + store.0.settings.timeout);
+        store.submit(job);
+        answers.push(answer);
+    }
+    let mut whole = Answer(Vec::new());
+    for answer in answers {
+        if let Ok(mut answer) = answer.await {
+            whole.0.append(&mut answer.0);
+        }
+    }
+
+    let (mut is_fallback, mut uncharged) = (false, None);
+    for (position, (Part { limit, id, verb, rules, .. }, effect)) in whole.0.drain(..).enumerate() {
+        let (decision, payment) = match effect {
+            Ok(effect) => (
+                effect.decision.unwrap_or(Decision::unlimited()),
+                effect.claim.map(Payment::Shared),
+            ),
+            Err(cause) => {
+                let (decision, receipt) = limit.fall_back(id, rules, &verb, &cause);
+                (decision, receipt.map(|receipt| Payment::Local(Box::new(receipt))))
+            }
+        };
+        is_fallback |= decision.is_fallback();
+        match verb {
+            Verb::Peek(_) if decision.is_allowed() => {
+                _ = uncharged.get_or_insert((position, decision))
+            }
+            _ => outcome.offer(position, decision),
+        }
+        let Verb::Check(cost) = verb else {
+            outcome.receipts.push(None);
+            continue;
+        };
+        let payment = payment.unwrap_or(Payment::Nothing);
+        outcome.receipts.push(Some(Receipt { limit, id, plan: rules.quota, cost, payment }));
+    }
+    if let Some((position, decision)) = uncharged.filter(|_| outcome.binding.is_none()) {
+        outcome.offer(position, decision);
+    }
+    outcome.decision = outcome.decision.with_fallback(is_fallback);
+    if !outcome.decision.is_allowed() {
+        outcome.receipts.drain(..).flatten().for_each(|receipt| drop(receipt.refund()));
+    }
+    outcome
 }

@@ -18,9 +18,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::Error;
 use crate::node::Node;
-use crate::script::{self, Refusal, Reply, Swap};
+use crate::script::{Reply, ScriptCall};
 use crate::settings::Settings;
-use crate::timeline::Lead;
+use crate::timeline::ClockOffset;
 
 const SLOTS: u16 = 16_384;
 const MAX_ATTEMPTS: usize = 4;
@@ -92,20 +92,20 @@ impl Router {
     }
 
     /// Runs the script at most once: it is sent again only after a reply that says it was not run.
-    pub(crate) async fn swap(&self, swaps: &[Swap]) -> Result<(Vec<Option<Refusal>>, Lead), Error> {
-        let mut node = self.owner(swaps.first().map_or("", |swap| &swap.key));
+    pub(crate) async fn run(&self, call: &ScriptCall) -> Result<(Reply, ClockOffset), Error> {
+        let mut node = self.owner(call.first_key());
         let (mut with_source, mut is_asking, mut attempts) = (false, false, 1);
         loop {
-            let command = script::command(swaps, self.settings.timeout, with_source);
+            let command = call.command(with_source);
             let sent = self.settings.timeline.now();
             let reply: RedisResult<Reply> = match is_asking {
                 true => node.query_asking(command).await,
                 false => node.query(&command).await,
             };
             let cause = match reply {
-                Ok((unix_micros, refusals)) => {
-                    node.observe(sent, unix_micros);
-                    return Ok((refusals, node.lead()));
+                Ok(reply) => {
+                    node.observe(sent, reply.unix_micros);
+                    return Ok((reply, node.offset()));
                 }
                 Err(cause) => cause,
             };

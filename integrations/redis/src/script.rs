@@ -1,86 +1,116 @@
-//! The arguments and the reply of the one script, `swap.lua`.
+//! One call of the one script, `script.lua`: its arguments and its reply.
+//!
+//! | Argument | Content |
+//! |---|---|
+//! | 1 | The time that the operands are for, and how far the server's may be past it, in Unix microseconds |
+//! | 2 | The groups: how often to apply each, its number of steps, and each step's key and operand |
+//! | 3 and on | The [operands](crate::operand) |
+//!
+//! The reply is the server's time. Unless that rules the call out, there follow for each group how
+//! often it was applied and the value that each step found, and then any keys of another type.
 
-use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use ratecore::Nanos;
-use redis::{Cmd, FromRedisValue, ParsingError, Script, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, ParsingError, Script, Value};
 
 use crate::EPOCH;
-use crate::format::Checksum;
 
-pub(crate) const SOURCE: &str = include_str!("swap.lua");
+pub(crate) const SOURCE: &str = include_str!("script.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
-/// The most by which a write's time may trail the server's, whatever the timeout. Values outlive
+/// The most by which a call's time may trail the server's, whatever the timeout. Values outlive
 /// their use by as much, so that no writer finds one gone at a time when it still counted.
 pub(crate) const MAX_LAG: Duration = Duration::from_secs(1);
 
-/// A compare-and-set, or with nothing to write, only the comparison.
-pub(crate) struct Swap {
-    pub(crate) key: Rc<str>,
-    /// `None` for no value.
-    pub(crate) expected: Option<Checksum>,
-    /// Whether no value is as good as the expected one.
-    pub(crate) accepts_absence: bool,
-    /// Whether to pass any hold, and to set one on failing.
-    pub(crate) insists: bool,
-    /// The time that the decisions were made for, unless the server has no say in it.
-    pub(crate) at: Option<Nanos>,
-    pub(crate) value: Option<Vec<u8>>,
-    /// `None` to keep the value for good.
-    pub(crate) lifetime: Option<Duration>,
+/// A key's and an operand's place among a call's, counted from one.
+pub(crate) type Step = [u8; 2];
+
+pub(crate) struct ScriptCall {
+    times: [u8; 16],
+    keys: Vec<String>,
+    groups: Vec<u8>,
+    operands: Vec<Vec<u8>>,
 }
 
-/// Sending the source also loads it, on a server that has lost it.
-pub(crate) fn command(swaps: &[Swap], timeout: Duration, with_source: bool) -> Cmd {
-    let mut command = Cmd::with_capacity(4 + 6 * swaps.len(), 256 * swaps.len());
-    match with_source {
-        true => command.arg("EVAL").arg(SOURCE),
-        false => command.arg("EVALSHA").arg(SCRIPT.get_hash()),
-    };
-    command.arg(swaps.len());
-    for swap in swaps {
-        command.arg(&*swap.key);
+impl ScriptCall {
+    /// The server has no say in the time unless `at` is given.
+    pub(crate) fn new(at: Option<Nanos>, timeout: Duration) -> Self {
+        let at = at.map_or(0, |at| EPOCH.as_micros() as u64 + at / 1_000);
+        let mut times = [0; 16];
+        times[..8].copy_from_slice(&(at as f64).to_be_bytes());
+        times[8..].copy_from_slice(&(timeout.min(MAX_LAG).as_micros() as f64).to_be_bytes());
+        Self { times, keys: Vec::new(), groups: Vec::new(), operands: Vec::new() }
     }
-    command.arg(timeout.min(MAX_LAG).as_micros() as u64);
-    for swap in swaps {
-        let flags = match (swap.accepts_absence, swap.insists) {
-            (false, false) => "",
-            (false, true) => "i",
-            (true, false) => "a",
-            (true, true) => "ai",
+
+    pub(crate) fn first_key(&self) -> &str {
+        self.keys.first().map_or("", String::as_str)
+    }
+
+    /// A call takes at most 255 keys.
+    pub(crate) fn add_key(&mut self, name: String) -> u8 {
+        self.keys.push(name);
+        self.keys.len() as u8
+    }
+
+    /// A call takes at most 255 operands.
+    pub(crate) fn add_operand(&mut self, operand: Vec<u8>) -> u8 {
+        self.operands.push(operand);
+        self.operands.len() as u8
+    }
+
+    /// Only a group of one step may be applied more than once.
+    pub(crate) fn add_group(&mut self, times: u8, steps: &[Step]) {
+        self.groups.extend([times, steps.len() as u8]);
+        self.groups.extend(steps.as_flattened());
+    }
+
+    /// Sending the source also loads it, on a server that has lost it.
+    pub(crate) fn command(&self, with_source: bool) -> Cmd {
+        let arguments = 5 + self.keys.len() + self.operands.len();
+        let mut command = Cmd::with_capacity(arguments, 128 * arguments);
+        match with_source {
+            true => command.arg("EVAL").arg(SOURCE),
+            false => command.arg("EVALSHA").arg(SCRIPT.get_hash()),
         };
-        push(&mut command, swap.expected.as_ref().map(Checksum::as_slice));
-        command.arg(flags);
-        push(&mut command, swap.at.map(|at| EPOCH.as_micros() as u64 + at / 1_000));
-        push(&mut command, swap.value.as_deref());
-        push(&mut command, swap.lifetime.map(|lifetime| lifetime.as_millis() as u64));
+        command.arg(self.keys.len()).arg(&self.keys).arg(&self.times[..]).arg(&self.groups[..]);
+        self.operands.iter().for_each(|operand| _ = command.arg(&operand[..]));
+        command
     }
-    command
 }
 
-/// An argument that is missing keeps its place, as an empty one.
-fn push(command: &mut Cmd, argument: Option<impl ToRedisArgs>) {
-    match argument {
-        Some(argument) => command.arg(argument),
-        None => command.arg(""),
-    };
+pub(crate) struct Reply {
+    pub(crate) unix_micros: u64,
+    /// What is left of it.
+    rest: std::vec::IntoIter<Value>,
 }
 
-/// The server's time in Unix microseconds, and for each swap, `None` if all was as expected.
-pub(crate) type Reply = (u64, Vec<Option<Refusal>>);
+impl Reply {
+    /// Whether the script found the call's time too far from its own, and so did nothing.
+    pub(crate) fn is_untimely(&self) -> bool {
+        self.rest.as_slice().is_empty()
+    }
 
-pub(crate) struct Refusal {
-    /// Whether another writer is being given its turn.
-    pub(crate) is_held: bool,
-    pub(crate) value: Option<Vec<u8>>,
+    /// The next group's count, or the next foreign key.
+    pub(crate) fn number(&mut self) -> Option<usize> {
+        let Value::Int(number) = self.rest.next()? else { return None };
+        number.try_into().ok()
+    }
+
+    /// What the next step found. It is empty for no value.
+    pub(crate) fn value(&mut self) -> Option<Vec<u8>> {
+        let Value::BulkString(value) = self.rest.next()? else { return None };
+        Some(value)
+    }
 }
 
-impl FromRedisValue for Refusal {
-    fn from_redis_value(refusal: Value) -> Result<Self, ParsingError> {
-        let (is_held, value) = FromRedisValue::from_redis_value(refusal)?;
-        Ok(Self { is_held, value })
+impl FromRedisValue for Reply {
+    fn from_redis_value(reply: Value) -> Result<Self, ParsingError> {
+        let Value::Array(values) = reply else {
+            return Err("the script's reply is no array".into());
+        };
+        let mut rest = values.into_iter();
+        Ok(Self { unix_micros: u64::from_redis_value(rest.next().unwrap_or(Value::Nil))?, rest })
     }
 }

@@ -9,14 +9,11 @@ use parking_lot::Mutex;
 use ratecore::Algorithm;
 use tokio::runtime::{self, Handle};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
-use tokio::task::LocalSet;
+use tokio::task::{JoinHandle, LocalSet};
 
-use crate::call::Call;
-use crate::flight::Dispatcher;
-use crate::format::Id;
+use crate::dispatcher::Dispatcher;
+use crate::job::Job;
 use crate::known::Memory;
-use crate::record::{Effect, Terms, Verb};
 use crate::router::Router;
 use crate::settings::Settings;
 use crate::{Builder, Error, Limiter, OnOutage};
@@ -33,8 +30,7 @@ pub struct Store(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) memory: Arc<Memory>,
-    calls: UnboundedSender<Call>,
-    /// For its timer.
+    jobs: UnboundedSender<Job>,
     runtime: Handle,
     warned: Mutex<Option<Instant>>,
 }
@@ -75,7 +71,7 @@ impl Store {
         let cannot_start =
             |cause: io::Error| Error::Setting(format!("no thread for Redis: {cause}"));
         let memory = Arc::new(Memory::new(settings.cache_budget));
-        let (calls, inbox) = mpsc::unbounded_channel();
+        let (jobs, inbox) = mpsc::unbounded_channel();
         let (report, first_survey) = blocking::channel();
         let serve = {
             let (settings, memory) = (settings.clone(), Arc::clone(&memory));
@@ -90,31 +86,26 @@ impl Store {
         thread::Builder::new().name("ratecore-redis".into()).spawn(serve).map_err(cannot_start)?;
         let runtime =
             first_survey.recv().map_err(|cause| cannot_start(io::Error::other(cause)))??;
-        Ok(Self(Arc::new(Shared { settings, memory, calls, runtime, warned: Mutex::new(None) })))
+        Ok(Self(Arc::new(Shared { settings, memory, jobs, runtime, warned: Mutex::new(None) })))
     }
 
-    /// Sends the call at once. Its answer comes within the timeout of `start`.
-    pub(crate) fn submit(
+    /// Hands `job` to the store's thread. If that is gone, dropping the job ends the caller's wait.
+    pub(crate) fn submit(&self, job: Job) {
+        let _ = self.0.jobs.send(job);
+    }
+
+    /// Runs `task` on the store's thread, whatever becomes of the caller.
+    pub(crate) fn spawn<T: Send + 'static>(
         &self,
-        (namespace, id): (&Arc<str>, Id),
-        verb: Verb,
-        terms: Terms,
-        start: Instant,
-    ) -> impl Future<Output = Result<Effect, Error>> + Send + use<> {
-        let is_check = matches!(verb, Verb::Check(_) | Verb::Peek(_));
-        let amendment = (!is_check).then(|| self.0.memory.amend(id));
-        let (namespace, deadline) = (Arc::clone(namespace), start + self.0.settings.timeout);
-        let (reply, answer) = oneshot::channel();
-        // If the thread is gone, so is `reply`, which ends the wait.
-        let _ = self.0.calls.send(Call { namespace, id, verb, terms, deadline, amendment, reply });
-        let store = self.clone();
-        async move {
-            let timed = {
-                let _timer = store.0.runtime.enter();
-                tokio::time::timeout_at(deadline.into(), answer)
-            };
-            timed.await.ok().and_then(Result::ok).unwrap_or_else(|| Err(Error::timed_out()))
-        }
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.0.runtime.spawn(task)
+    }
+
+    /// A timer that works on any executor, or none.
+    pub(crate) fn sleep(&self, duration: Duration) -> tokio::time::Sleep {
+        let _timer = self.0.runtime.enter();
+        tokio::time::sleep(duration)
     }
 
     /// Whether it is time to log again that decisions are being made without Redis.
@@ -130,14 +121,13 @@ impl Store {
 async fn serve(
     settings: Settings,
     memory: Arc<Memory>,
-    inbox: UnboundedReceiver<Call>,
+    inbox: UnboundedReceiver<Job>,
     report: blocking::Sender<Result<Handle, Error>>,
 ) {
-    let timeline = settings.timeline.clone();
-    let router = Rc::new(Router::new(settings));
+    let router = Rc::new(Router::new(settings.clone()));
     // On a refusal no store is made, so the inbox closes.
     let _ = report.send(router.survey().await.map(|()| Handle::current()));
-    let dispatcher = Rc::new(Dispatcher::new(Rc::clone(&router), memory, timeline));
+    let dispatcher = Rc::new(Dispatcher::new(Rc::clone(&router), memory, settings));
     tokio::task::spawn_local(async move { router.maintain().await });
     dispatcher.serve(inbox).await;
 }

@@ -37,25 +37,30 @@ impl Timeline {
         matches!(self, Self::Injected(_))
     }
 
-    /// Improves `lead` with a server's time, which it read between `sent` and now.
+    /// Improves `offset` with a server's time, which it read between `sent` and now.
     ///
     /// The result errs on the slow side, since the script refuses a time ahead of its own.
-    pub(crate) fn sample(&self, lead: Option<Lead>, sent: Nanos, unix_micros: u64) -> Lead {
+    pub(crate) fn sample(
+        &self,
+        offset: Option<ClockOffset>,
+        sent: Nanos,
+        unix_micros: u64,
+    ) -> ClockOffset {
         if self.is_injected() {
-            return Lead::default();
+            return ClockOffset::default();
         }
         let server = nanos(Duration::from_micros(unix_micros).saturating_sub(EPOCH));
-        let over = |local: Nanos| Lead(server.wrapping_sub(local) as i64);
+        let over = |local: Nanos| ClockOffset(server.wrapping_sub(local) as i64);
         let (least, most) = (over(self.now()), over(sent));
-        lead.filter(|lead| (least..=most).contains(lead)).unwrap_or(least)
+        offset.filter(|offset| (least..=most).contains(offset)).unwrap_or(least)
     }
 }
 
 /// The nanoseconds by which a server's clock is ahead of the local time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Lead(i64);
+pub(crate) struct ClockOffset(i64);
 
-impl Lead {
+impl ClockOffset {
     /// The server's time at a local one. The end of time stays the end.
     pub(crate) fn shift(self, local: Nanos) -> Nanos {
         if local == Nanos::MAX { local } else { local.saturating_add_signed(self.0) }

@@ -14,20 +14,20 @@ const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 
 #[test]
-fn the_script_refuses_a_write_ahead_of_the_server_or_too_far_behind() {
+fn the_script_refuses_a_time_ahead_of_the_server_or_too_far_behind() {
     let Some(server) = Server::start() else { return };
-    let script = Script::new(include_str!("../../src/swap.lua"));
+    let script = Script::new(include_str!("../../src/script.lua"));
     let (now, max_lag) = (server_time(&server), 2 * MINUTE);
-    let micros = |time: Duration| time.as_micros().to_string();
 
-    for (key, at) in [("ahead", now + MINUTE), ("recent", now - MINUTE), ("old", now - 3 * MINUTE)]
+    for (at, is_timely) in [(now + MINUTE, false), (now - MINUTE, true), (now - 3 * MINUTE, false)]
     {
-        let arguments = (micros(max_lag), "", "", micros(at), "value", "");
-        let (_, [refusal]): (u64, [Value; 1]) =
-            script.key(key).arg(arguments).invoke(&mut server.connection()).unwrap();
-        assert_eq!(refusal == Value::Nil, key == "recent", "{key}: {refusal:?}");
+        let times = [at, max_lag].map(|time| (time.as_micros() as f64).to_be_bytes());
+        // One group with no steps, whose count is in the reply only if the script went on.
+        let mut call = script.key("key");
+        let call = call.arg(times.as_flattened()).arg(&[1_u8, 0][..]);
+        let reply: Vec<Value> = call.invoke(&mut server.connection()).unwrap();
+        assert_eq!(reply.len() == 2, is_timely, "{at:?}: {reply:?}");
     }
-    assert_eq!(server.keys(), ["recent"]);
 }
 
 #[test]

@@ -1,0 +1,132 @@
+//! Verbs on their way from a caller to the store's thread, and the answer on its way back.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use crate::Error;
+use crate::format::{Id, Stored};
+use crate::known::Amendment;
+use crate::limit::Limit;
+use crate::rules::{Effect, Rules, Verb};
+
+/// How long past its caller's deadline a change is tried again, when Redis says that it was not made.
+pub(crate) const PERSISTENCE: Duration = Duration::from_secs(10);
+
+/// One verb for one key.
+pub(crate) struct Part {
+    pub(crate) limit: Arc<Limit>,
+    pub(crate) id: Id,
+    pub(crate) verb: Verb,
+    /// In local time.
+    pub(crate) rules: Rules,
+    /// The whole value, if the last round trip brought it.
+    pub(crate) seen: Option<Box<Stored>>,
+}
+
+/// Parts that take effect together or not at all. Only checks and peeks come more than one at a time.
+pub(crate) struct Job {
+    pub(crate) parts: Vec<Part>,
+    /// The caller is answered by then, whatever Redis does.
+    pub(crate) deadline: Instant,
+    /// `None` once it has been.
+    reply: Option<oneshot::Sender<Answer>>,
+    amendment: Option<Amendment>,
+}
+
+/// Each part of a job, with what came of it.
+///
+/// A check's caller may have hung up, or have decided alone because Redis was late. So whatever is
+/// left in an answer when it is dropped was never admitted, and is refunded.
+pub(crate) struct Answer(pub(crate) Vec<(Part, Result<Effect, Error>)>);
+
+impl Part {
+    pub(crate) fn name(&self) -> String {
+        format!("{}{}", self.limit.namespace, self.id)
+    }
+
+    pub(crate) fn copy(&self) -> Self {
+        Self { limit: Arc::clone(&self.limit), verb: self.verb.clone(), seen: None, ..*self }
+    }
+}
+
+impl Job {
+    pub(crate) fn new(parts: Vec<Part>, deadline: Instant) -> (Self, oneshot::Receiver<Answer>) {
+        let change = parts.first().filter(|part| !part.verb.is_question());
+        let amendment = change.map(|part| part.limit.store.0.memory.amend(part.id));
+        let (reply, answer) = oneshot::channel();
+        (Self { parts, deadline, reply: Some(reply), amendment }, answer)
+    }
+
+    pub(crate) fn is_question(&self) -> bool {
+        self.parts.iter().all(|part| part.verb.is_question())
+    }
+
+    /// The key that later jobs must leave alone until this one is answered.
+    pub(crate) fn amended_key(&self) -> Option<Id> {
+        self.parts
+            .first()
+            .filter(|part| part.verb.is_amendment() && !self.is_answered())
+            .map(|part| part.id)
+    }
+
+    pub(crate) fn is_answered(&self) -> bool {
+        self.reply.is_none()
+    }
+
+    /// Whether there is still a use in sending it. A question that nobody waits for goes on only to
+    /// store a change of quota that it has come upon, and spends nothing.
+    pub(crate) fn prepare_to_send(&mut self, now: Instant) -> bool {
+        if self.is_question() && self.reply.as_ref().is_none_or(|reply| reply.is_closed()) {
+            self.parts.retain(|part| part.seen.is_some());
+            self.parts.iter_mut().for_each(|part| part.verb = Verb::Peek(0));
+        }
+        !self.parts.is_empty() && now < self.deadline + PERSISTENCE
+    }
+
+    /// Tells the caller that Redis has not answered. The job may go on.
+    pub(crate) fn fail(&mut self, cause: &Error) {
+        self.amendment = None;
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(Answer(
+                self.parts.iter().map(|it| (it.copy(), Err(cause.clone()))).collect(),
+            ));
+        }
+    }
+
+    pub(crate) fn finish(self, outcomes: impl IntoIterator<Item = Result<Effect, Error>>) {
+        let answer = Answer(self.parts.into_iter().zip(outcomes).collect());
+        drop(self.amendment);
+        if let Some(reply) = self.reply {
+            let _ = reply.send(answer);
+        }
+    }
+
+    pub(crate) fn forward(self, answer: Answer) {
+        if let Some(reply) = self.reply {
+            let _ = reply.send(answer);
+        }
+    }
+}
+
+impl Answer {
+    /// Refunds its charges now, and keeps the decisions.
+    pub(crate) fn undo(&mut self) {
+        for (part, effect) in &mut self.0 {
+            if let Some(claim) = effect.as_mut().ok().and_then(|effect| effect.claim.take()) {
+                drop(part.limit.submit(
+                    part.id,
+                    part.rules,
+                    Verb::Refund(Box::new(claim), u64::MAX),
+                ));
+            }
+        }
+    }
+}
+
+impl Drop for Answer {
+    fn drop(&mut self) {
+        self.undo();
+    }
+}
