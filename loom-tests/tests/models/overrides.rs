@@ -110,7 +110,7 @@ fn a_check_does_not_read_the_next_key_to_use_a_record() {
             |l| l.left(KEY, START),
             |l| {
                 assert!(l.remove_override_at(&KEY, START));
-                grant(l, HEIR, 5);
+                grant(l, HEIR, 6);
             },
         )
     });

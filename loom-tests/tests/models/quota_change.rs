@@ -1,6 +1,6 @@
 //! A limiter's quota changes while a check reads it.
 
-use ratecore::{Decision, Override};
+use ratecore::{Decision, FixedWindow, Override, Rate};
 use ratecore_loom_tests::{
     Keyed, LIMIT, Requests, START, Wide, explore, explore_atomic, explore_within, gcra, gcra_of,
     halves, holding, keyed, log, race, shapes,
@@ -31,6 +31,18 @@ fn a_check_is_charged_once_under_the_old_quota_or_the_new() {
         });
         assert_eq!(Vec::from_iter(limits), [LIMIT, 5]);
     }
+}
+
+/// A check that spends nothing has no swap to lose, and the two quotas count in different units.
+#[test]
+fn a_check_never_reads_an_old_state_under_a_new_quota() {
+    explore_atomic(2, || {
+        let limiter = holding(gcra(), &[KEY]);
+        let window = FixedWindow::new(Rate::per_minute(LIMIT)).unwrap();
+        limiter.set_quota_at(window.into(), START).unwrap();
+
+        race(&limiter, |l| l.check_n_at(&KEY, 0, START).reset_after(), |l| change(l, LIMIT))
+    });
 }
 
 /// The first key also replaces the shard that the change is looking for.

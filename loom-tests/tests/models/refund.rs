@@ -164,7 +164,7 @@ fn a_refund_follows_its_key_through_a_sweep() {
     let [idle, newcomer] = [2, 3];
     for algorithm in shapes() {
         explore_within(2, move || {
-            let limiter = holding(algorithm, &[idle]);
+            let limiter = holding(algorithm, &[idle, KEY]);
             let receipt = limiter.receipt(KEY, 2, LATER);
 
             let (returned, ()) =

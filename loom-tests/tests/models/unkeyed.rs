@@ -48,6 +48,18 @@ fn a_charge_follows_the_state_back_to_the_word() {
     }
 }
 
+/// The account writes counters that differ from those that it took over.
+#[test]
+fn a_word_that_is_handed_back_is_read_with_its_own_counters() {
+    explore_atomic(3, || {
+        let limiter = having_spent(wide_window(), LIMIT - 1);
+        assert!(limiter.check_at(NEXT_SEGMENT).is_allowed());
+        limiter.pause_at(NEXT_SEGMENT, NEXT_SEGMENT);
+
+        race(&limiter, |l| l.check_n_at(0, LATER).remaining(), |l| l.check_at(LATER).is_allowed())
+    });
+}
+
 #[test]
 fn a_check_comes_before_or_after_a_refund() {
     for algorithm in algorithms() {

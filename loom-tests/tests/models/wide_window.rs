@@ -51,8 +51,7 @@ fn an_unkeyed_window_counts_each_permit_once_as_it_turns() {
 fn a_turn_just_after_a_sweep_is_read_whole() {
     let [key, idle, newcomer] = [1_u64, 2, 3];
     let seen = explore_within(2, move || {
-        let limiter = keyed(wide_window());
-        limiter.spend(idle, 1, START);
+        let limiter = holding(wide_window(), &[idle, key]);
         limiter.spend(key, 1, LATER);
         let turned = LATER + NEXT_SEGMENT;
 
@@ -102,7 +101,7 @@ fn a_denial_does_not_mix_a_word_with_the_counters_of_another() {
 fn a_turn_survives_a_sweep() {
     let [idle, newcomer] = [2, 3];
     explore_within(2, move || {
-        let (limiter, turned) = (holding(wide_window(), &[idle]), LATER + NEXT_SEGMENT);
+        let (limiter, turned) = (holding(wide_window(), &[idle, KEY]), LATER + NEXT_SEGMENT);
         limiter.spend(KEY, 1, LATER);
 
         race(&limiter, move |l| l.spend(KEY, 1, turned), |l| l.spend(newcomer, 1, LATER));
