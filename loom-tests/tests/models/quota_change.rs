@@ -37,9 +37,10 @@ fn a_check_is_charged_once_under_the_old_quota_or_the_new() {
 #[test]
 fn a_check_never_reads_an_old_state_under_a_new_quota() {
     explore_atomic(2, || {
-        let limiter = holding(gcra(), &[KEY]);
+        let limiter = keyed(gcra());
         let window = FixedWindow::new(Rate::per_minute(LIMIT)).unwrap();
         limiter.set_quota_at(window.into(), START).unwrap();
+        limiter.spend(KEY, 1, START);
 
         race(&limiter, |l| l.check_n_at(&KEY, 0, START).reset_after(), |l| change(l, LIMIT))
     });
