@@ -20,6 +20,11 @@ pub(crate) struct Account {
     /// When the override ends.
     pub(crate) until: Option<Time>,
     pub(crate) paused_until: Time,
+    /// Whether a change may miss the key for lack of memory. It is then limited by its old quota
+    /// until it is met with memory to spare, or if it has no slot, until its cell is free.
+    pub(crate) may_miss_changes: bool,
+    /// Whether it has only ever been checked, so that a new quota needs no memory for it.
+    pub(crate) is_plain: bool,
     /// What `least` was before each change of quota.
     before_changes: Vec<Rc<Model>>,
     /// The spends of `most` that the last change brought along.
@@ -52,6 +57,8 @@ impl Account {
             treatment: None,
             until: None,
             paused_until: 0,
+            may_miss_changes: false,
+            is_plain: true,
             before_changes: Vec::new(),
             carried: 0,
             overdrawn: 0,
@@ -122,6 +129,7 @@ impl Account {
     }
 
     pub(crate) fn charge(&mut self, now: Time, cost: u64) {
+        self.is_plain = false;
         let is_over = keeps_ages(&self.quota()) && cost > self.least.model.available(now);
         if self.spend(now, cost).is_some() && is_over {
             self.overdrawn = self.least.model.spends.len();
@@ -184,6 +192,7 @@ impl Account {
                 }
             }
         }
+        self.is_plain = false;
         self.refunds += 1;
     }
 
@@ -202,6 +211,7 @@ impl Account {
         self.least.clear();
         self.most.clear();
         (self.carried, self.overdrawn) = (0, 0);
+        self.is_plain = false;
         self.voidings += 1;
     }
 }
@@ -227,6 +237,7 @@ impl Account {
             Override::Quota(quota) => self.carry(quota, now),
             _ => self.end_override(usual, now),
         }
+        self.is_plain = false;
         (self.treatment, self.until) = (Some(to), until);
     }
 
@@ -253,6 +264,10 @@ impl Account {
         if !is_same(self.quota(), to) {
             self.before_changes.push(Rc::new(self.least.model.clone()));
             self.least.change(to, now);
+            self.is_plain = false;
+            if self.may_miss_changes {
+                self.most.clear();
+            }
             self.voidings += u32::from(self.most.change(to, now));
             (self.carried, self.overdrawn) = (self.most.model.spends.len(), 0);
         }

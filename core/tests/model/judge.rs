@@ -130,7 +130,7 @@ impl Judge {
     pub(crate) fn charge(&mut self, call @ Call { key, cost, at }: Call) {
         let account = self.meet(key, at);
         let cost = if account.can_bear(at, cost) { cost } else { 0 };
-        account.charge(at, cost);
+        self.record_charge(key, cost, at);
         self.assess(Call { cost: 0, ..call }, &self.subject.charge(Call { cost, ..call }));
     }
 
@@ -169,8 +169,15 @@ impl Judge {
         if account.can_bear(now, extra) {
             assert_eq!(self.subject.settle(key, receipt, cost, now), 0);
             self.accounts.insert(key, account);
-            self.account(key, now).charge(now, extra);
+            self.record_charge(key, extra, now);
         }
+    }
+
+    /// Without memory for a debt, a key may lose no more than it has left.
+    fn record_charge(&mut self, key: usize, cost: u64, now: Time) {
+        let (has_room, account) = (self.has_room, self.stored(key));
+        let left = account.least.model.available(now);
+        account.charge(now, if has_room { cost } else { cost.min(left) });
     }
 
     /// A reset is not told the time, so it ends no override.
@@ -181,8 +188,9 @@ impl Judge {
 
     pub(crate) fn pause(&mut self, key: usize, lasts: Time, now: Time) {
         if self.is_made(Some(self.subject.pause(key, lasts, now))) {
-            let until = &mut self.stored(key).paused_until;
-            *until = (now + lasts).max(*until);
+            let account = self.stored(key);
+            account.paused_until = account.paused_until.max(now + lasts);
+            account.is_plain = false;
         }
     }
 
@@ -190,6 +198,7 @@ impl Judge {
     pub(crate) fn set_quota(&mut self, quota: Quota, now: Time) {
         if self.is_made(self.subject.set_quota(quota, now)) && !is_same(quota, self.quota) {
             for account in self.accounts.values_mut() {
+                account.may_miss_changes |= !self.has_room && !account.is_plain;
                 account.expire(self.quota, false, now);
                 if is_same(account.quota(), self.quota) {
                     account.follow(quota, now);
@@ -242,6 +251,7 @@ impl Judge {
         if let Some(wait) = decision.retry_after() {
             self.waiting = Some(Call { at: at + wait.as_nanos(), ..call });
         }
+        self.stored(key).may_miss_changes |= decision.is_overflow();
         let account = self.meet(key, at);
         let spent = if decision.is_allowed() { account.admit(at, cost) } else { None };
         if self.is_exact {
@@ -258,6 +268,7 @@ impl Judge {
     /// The account once a call has brought it under the quota that is in force.
     fn meet(&mut self, key: usize, now: Time) -> &mut Account {
         let usual = self.usual();
+        self.stored(key).may_miss_changes |= !self.has_room && self.would_move(key);
         self.account(key, now).follow(usual, now);
         self.stored(key)
     }
