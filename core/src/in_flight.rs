@@ -12,6 +12,7 @@ use crate::clock::{Time, Timeline};
 use crate::key::Packed;
 use crate::limiter::KeyTarget;
 use crate::request::{Collection, Visit};
+use crate::sync::{Acquire, Release, fence};
 use crate::table::Table;
 use crate::{
     Clock, Decision, InFlight, Key, NoRoom, Options, Request, Stats, SystemClock, wait_all_async,
@@ -251,6 +252,8 @@ impl<'a> Permit<'a> {
         request: &mut KeyRequest<'_, Q, C>,
     ) -> Option<Self> {
         let (target, held) = request.take_charge()?;
+        // Pairs with the fence in `drop`, since the word itself changes with no ordering.
+        fence(Acquire);
         Some(Self { table: Cow::Borrowed(table), key: target.packed(), held })
     }
 
@@ -264,6 +267,8 @@ impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some((admission, permits)) = &self.held {
+            // Publishes the work done under the permit to whoever takes it next.
+            fence(Release);
             // Permits in flight do not refill, so the time plays no part.
             self.table.refund(&self.key, None, (admission, *permits), 0);
         }

@@ -16,6 +16,7 @@
 //! | none | The algorithms and `UnkeyedLimiter`, on your own clock |
 //! | `alloc` | The keyed `Limiter` and `InFlightLimiter`, with a seed that you supply |
 //! | `std` (default) | `SystemClock` and random seeds |
+//! | `stream` | `throttle`, which holds a `Stream` to a limit |
 
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -52,6 +53,8 @@ mod request;
 mod state;
 #[cfg(feature = "alloc")]
 mod store;
+#[cfg(feature = "stream")]
+mod stream;
 mod sync;
 #[cfg(feature = "alloc")]
 mod table;
@@ -71,6 +74,8 @@ pub use crate::request::wait_all;
 pub use crate::request::{
     ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all, wait_all_async,
 };
+#[cfg(feature = "stream")]
+pub use crate::stream::Refused;
 pub use crate::unkeyed::UnkeyedLimiter;
 #[cfg(feature = "alloc")]
 pub use crate::{

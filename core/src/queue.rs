@@ -3,30 +3,27 @@
 //! Only the head of a queue spends, and only it sleeps on the clock. It is woken early by whatever
 //! may let it pass sooner, and when it leaves it wakes the next.
 
+mod estimate;
 #[cfg(feature = "alloc")]
 mod keyed;
+mod limits;
 #[cfg(not(feature = "alloc"))]
 mod short_map;
 
 #[cfg(feature = "alloc")]
 use alloc::collections::BTreeMap as Map;
+use core::mem;
 use core::task::Waker;
-use core::time::Duration;
 
-use ratecore_algorithms::{Account, InFlight, Room};
-
+pub(crate) use self::estimate::behind_waiters;
 #[cfg(feature = "alloc")]
 pub(crate) use self::keyed::Queues;
+pub(crate) use self::limits::{Fingerprint, Limits};
 #[cfg(not(feature = "alloc"))]
 use self::short_map::ShortMap as Map;
-use crate::clock::nanos;
-use crate::{Algorithm, Decision, Denial, Nanos};
 
 /// The most callers that can wait for one key. Without the `alloc` feature it is 16.
 pub const MAX_WAITERS: usize = if cfg!(feature = "alloc") { 1 << 20 } else { 16 };
-
-/// What a caller behind waiters is told to wait at least, however many permits there are.
-const LEAST_WAIT: Duration = Duration::from_millis(1);
 
 /// A waiter's place in every queue that it joins. Lower ones go first.
 pub type Ticket = u64;
@@ -36,6 +33,11 @@ pub struct Queue {
     waiters: Map<Ticket, Waiter>,
     /// The sum of their costs.
     permits: u128,
+    /// The limits that every waiter needs, of all who have joined since the queue was empty.
+    common: Limits,
+    /// One of those, which the head is waiting for elsewhere. Nobody in the queue can pass until
+    /// then, so callers that do not need that limit may go by.
+    aside_for: Option<Fingerprint>,
 }
 
 struct Waiter {
@@ -45,14 +47,30 @@ struct Waiter {
     waker: Option<Waker>,
 }
 
+/// Wakers that have left a queue. Waking or dropping one can run any code, so that is put off until
+/// the queue is unlocked.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Wakers {
+    due: Option<Waker>,
+    unwanted: Option<Waker>,
+}
+
+impl Wakers {
+    pub(crate) fn wake(self) {
+        drop(self.unwanted);
+        self.due.into_iter().for_each(Waker::wake);
+    }
+}
+
 impl Queue {
     pub(crate) fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }
 
-    /// The permits that all of its waiters want.
+    /// The permits that go before a caller that is not waiting.
     pub(crate) fn permits(&self) -> u64 {
-        saturate(self.permits)
+        if self.aside_for.is_some() { 0 } else { saturate(self.permits) }
     }
 
     /// Whether nobody in it goes before `ticket`.
@@ -60,39 +78,86 @@ impl Queue {
         self.waiters.iter().next().is_none_or(|(&head, _)| ticket <= head)
     }
 
-    /// The permits that the waiters before `ticket` want. It is quick near either end.
-    pub(crate) fn permits_before(&self, ticket: Ticket) -> u64 {
+    /// Notes that a waiter is about to look at the limiter, and gives the permits that go before it.
+    /// One that `is_late` is about to give up, so unless it is first it counts everyone else.
+    pub(crate) fn look_ahead(&mut self, ticket: Ticket, limits: &Limits, is_late: bool) -> u64 {
+        let own = self.waiters.get_mut(&ticket).map_or(0, |waiter| {
+            waiter.is_woken = false;
+            waiter.cost
+        });
+        if self.is_first(ticket) || self.aside_for.is_some_and(|limit| !limits.contains(limit)) {
+            return 0;
+        }
+        saturate(if is_late { self.permits - u128::from(own) } else { self.permits_before(ticket) })
+    }
+
+    /// Whether `ticket` is in the queue, and `permits` are enough for it and all before it.
+    pub(crate) fn has_enough_for(&self, ticket: Ticket, mut permits: u64) -> bool {
+        for (&at, waiter) in self.waiters.iter() {
+            match permits.checked_sub(waiter.cost) {
+                Some(left) if at < ticket => permits = left,
+                left => return at == ticket && left.is_some(),
+            }
+        }
+        false
+    }
+
+    /// It counts from both ends, so it is quick near either.
+    fn permits_before(&self, ticket: Ticket) -> u128 {
         let (mut waiters, mut before, mut rest) = (self.waiters.iter(), 0, 0);
         loop {
             match waiters.next() {
                 Some((&at, waiter)) if at < ticket => before += u128::from(waiter.cost),
-                _ => return saturate(before),
+                _ => return before,
             }
             match waiters.next_back() {
                 Some((&at, waiter)) if at >= ticket => rest += u128::from(waiter.cost),
-                _ => return saturate(self.permits - rest),
+                _ => return self.permits - rest,
             }
         }
     }
 
-    /// Adds a waiter, or changes its cost. Returns false if the queue is full.
-    pub(crate) fn join(&mut self, ticket: Ticket, cost: u64) -> bool {
-        let earlier = self.waiters.remove(&ticket);
-        self.permits -= earlier.map_or(0, |waiter| waiter.cost.into());
-        let has_room = self.waiters.len() < MAX_WAITERS;
-        if has_room {
+    /// Adds a waiter that needs `limits`, or changes its cost. Returns `None` if the queue is full.
+    pub(crate) fn join(&mut self, ticket: Ticket, cost: u64, limits: &Limits) -> Option<Wakers> {
+        if let Some(waiter) = self.waiters.get_mut(&ticket) {
+            self.permits -= u128::from(mem::replace(&mut waiter.cost, cost));
+        } else if self.waiters.len() < MAX_WAITERS {
+            self.common = if self.is_empty() { *limits } else { self.common.shared_with(limits) };
             self.waiters.insert(ticket, Waiter { cost, is_woken: false, waker: None });
-            self.permits += u128::from(cost);
+        } else {
+            return None;
         }
-        has_room
+        self.permits += u128::from(cost);
+        let is_first = self.is_first(ticket);
+        // Waiters that stood aside must make way for one that does not share their reason.
+        let ended = self.aside_for.take_if(|&mut limit| is_first || !limits.contains(limit));
+        Some(Wakers { due: ended.and_then(|_| self.wake_head()), unwanted: None })
     }
 
-    /// Returns the waker of whoever is then the head instead.
-    #[must_use]
-    pub(crate) fn leave(&mut self, ticket: Ticket) -> Option<Waker> {
+    /// Takes a waiter out, and wakes the next if it was the head.
+    pub(crate) fn leave(&mut self, ticket: Ticket) -> Wakers {
         let was_head = self.is_first(ticket);
-        self.permits -= u128::from(self.waiters.remove(&ticket)?.cost);
-        was_head.then(|| self.wake_head()).flatten()
+        let Some(waiter) = self.waiters.remove(&ticket) else { return Wakers::default() };
+        self.permits -= u128::from(waiter.cost);
+        self.aside_for.take_if(|_| was_head);
+        Wakers { due: was_head.then(|| self.wake_head()).flatten(), unwanted: waiter.waker }
+    }
+
+    /// Lets callers go by while the head waits for another `limit`, if every waiter needs that too.
+    /// Otherwise each would be woken in turn, only to follow it there. Says whether it did.
+    pub(crate) fn stand_aside(&mut self, ticket: Ticket, limit: Fingerprint) -> bool {
+        let can = self.is_first(ticket) && self.waiters.len() > 1 && self.common.contains(limit);
+        if can {
+            self.aside_for = Some(limit);
+        }
+        can
+    }
+
+    /// Undoes [`stand_aside`](Self::stand_aside).
+    pub(crate) fn stand_in_line(&mut self, ticket: Ticket) {
+        if self.is_first(ticket) {
+            self.aside_for = None;
+        }
     }
 
     /// Returns the head's waker, to be woken once the queue is unlocked.
@@ -103,50 +168,19 @@ impl Queue {
         head.waker.take()
     }
 
-    /// Notes that a waiter is about to look at the limiter.
-    pub(crate) fn forget_wakes(&mut self, ticket: Ticket) {
-        if let Some(waiter) = self.waiters.get_mut(&ticket) {
-            waiter.is_woken = false;
-        }
-    }
-
-    /// Says whether a waiter has been woken since then. If not, `waker` will be.
-    pub(crate) fn is_woken(&mut self, ticket: Ticket, waker: &Waker) -> bool {
-        self.waiters.get_mut(&ticket).is_some_and(|waiter| {
+    /// Says whether a waiter has been woken since it last looked ahead. If not, `waker` will be.
+    pub(crate) fn is_woken(&mut self, ticket: Ticket, waker: &Waker) -> (bool, Wakers) {
+        let mut wakers = Wakers::default();
+        let is_woken = self.waiters.get_mut(&ticket).is_some_and(|waiter| {
             if !waiter.is_woken && !waiter.waker.as_ref().is_some_and(|it| it.will_wake(waker)) {
-                waiter.waker = Some(waker.clone());
+                wakers.unwanted = waiter.waker.replace(waker.clone());
             }
             waiter.is_woken
-        })
+        });
+        (is_woken, wakers)
     }
 }
 
 fn saturate(permits: u128) -> u64 {
     permits.try_into().unwrap_or(u64::MAX)
-}
-
-/// The decision for a request that would get `alone`, but comes after waiters who want `ahead`
-/// permits. Its wait is the least in which they and it can all be served.
-pub(crate) fn behind_waiters(
-    account: &Account<impl Room>,
-    alone: Decision,
-    (ahead, cost): (u64, u64),
-    now: Nanos,
-) -> Decision {
-    let (quota, terms) = (&account.usage.quota, &account.terms);
-    let Some(own_wait) = alone.wait().filter(|_| alone != Decision::unlimited()) else {
-        return alone;
-    };
-    let nothing_left = Decision::new(alone.limit(), 0, alone.reset_after());
-    if !quota.refills() {
-        return nothing_left.denied_as(Denial::Busy, InFlight::RETRY_AFTER);
-    }
-    let ready_at = |cost| now.saturating_add(account.consult(now, cost).wait().map_or(0, nanos));
-    let mut served_at = quota.earliest_for(ahead.saturating_add(cost), ready_at);
-    if terms.has_own_quota() {
-        // The quota that follows may be faster.
-        served_at = served_at.min(terms.until);
-    }
-    let wait = Duration::from_nanos(served_at.saturating_sub(now));
-    nothing_left.denied(Some(wait.max(own_wait).max(LEAST_WAIT)))
 }

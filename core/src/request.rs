@@ -1,6 +1,7 @@
 //! A cost for one key of one limiter, and the ways to ask for it besides a plain check.
 
 mod instalments;
+mod place;
 mod receipt;
 mod requests;
 mod several;
@@ -23,7 +24,7 @@ pub use self::several::{Outcome, check_all};
 pub use self::wait::wait_all;
 pub use self::wait::wait_all_async;
 use crate::clock::{Time, Timeline};
-use crate::queue::Queue;
+use crate::queue::{Fingerprint, Queue};
 use crate::state::{Answer, Ask, Seen};
 use crate::{Algorithm, Clock, Decision, Nanos};
 
@@ -103,6 +104,8 @@ pub trait Access<'a>: Copy {
     fn limiter(&self) -> LimiterId;
 
     fn payer(&self) -> Payer;
+
+    fn fingerprint(&self) -> Fingerprint;
 
     fn decide(&self, ask: Ask) -> Answer;
 

@@ -2,11 +2,11 @@
 
 #![cfg_attr(not(feature = "alloc"), allow(unused_imports))]
 
-#[cfg(not(ratecore_loom))]
-pub(crate) use core::sync::atomic::AtomicPtr;
 #[cfg(all(not(ratecore_loom), target_has_atomic = "64"))]
 pub(crate) use core::sync::atomic::AtomicU64;
 pub(crate) use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+#[cfg(not(ratecore_loom))]
+pub(crate) use core::sync::atomic::{AtomicPtr, fence};
 
 #[cfg(not(ratecore_loom))]
 pub(crate) use crossbeam_utils::Backoff;
@@ -23,7 +23,7 @@ pub(crate) use self::model::*;
 #[cfg(ratecore_loom)]
 mod model {
     pub(crate) use loom::sync::MutexGuard;
-    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64};
+    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64, fence};
 
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
 

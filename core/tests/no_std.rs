@@ -2,14 +2,14 @@
 
 #![no_std]
 
-use core::future::ready;
+use core::future::{pending, ready};
 use core::pin::pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use ratecore::{
-    Algorithm, ConfigError, Decision, FixedWindow, Gcra, ManualClock, Rate, SlidingWindow,
-    TokenBucket, UnkeyedLimiter, check_all,
+    Algorithm, Clock, ConfigError, Decision, FixedWindow, Gcra, ManualClock, Rate, SlidingWindow,
+    TokenBucket, UnkeyedLimiter, check_all, wait_all_async,
 };
 
 const LIMIT: u64 = 128;
@@ -49,8 +49,43 @@ fn assert_has_every_unkeyed_verb(algorithm: impl Algorithm) {
     assert!(!other.check().is_allowed());
 }
 
+/// Polls by hand, with timers that never fire: after the first, each waiter goes on only because
+/// the one before it has left.
+fn assert_queues(algorithm: impl Algorithm) {
+    let (clock, context) = (ManualClock::new(), &mut Context::from_waker(Waker::noop()));
+    let [one, other] = [(); 2].map(|()| UnkeyedLimiter::with_clock(algorithm, &clock));
+    let never = |_| pending::<()>();
+    assert!(one.check_n(LIMIT).is_allowed());
+
+    let mut first = pin!(one.request(1).wait_async(None, never));
+    let mut last = pin!(one.request(2).wait_async(None, never));
+    let mut both = pin!(wait_all_async((one.request(3), other.request(1)), None, never));
+    {
+        let cancelled = pin!(one.request(LIMIT).wait_async(None, never));
+        assert!(first.as_mut().poll(context).is_pending() && cancelled.poll(context).is_pending());
+        assert!(both.as_mut().poll(context).is_pending());
+        assert!(last.as_mut().poll(context).is_pending());
+    }
+    one.reset();
+    assert!(!one.check().is_allowed());
+    assert!(last.as_mut().poll(context).is_pending());
+    assert_eq!(first.poll(context).map(|it| it.remaining()), Poll::Ready(LIMIT - 1));
+    assert_eq!(both.poll(context).map(|it| it.decision.remaining()), Poll::Ready(LIMIT - 4));
+    assert_eq!(last.poll(context).map(|it| it.remaining()), Poll::Ready(LIMIT - 6));
+    assert!(one.check().is_allowed());
+
+    let sleep = |duration| {
+        clock.advance(duration);
+        ready(())
+    };
+    let large = pin!(other.request(3 * LIMIT).wait_in_instalments_async(None, sleep));
+    assert_eq!(large.poll(context).map(|it| it.is_allowed()), Poll::Ready(true));
+    assert!(Duration::from_nanos(clock.now()) > 2 * RATE.period());
+}
+
 fn assert_limits(algorithm: impl Algorithm) {
     assert_has_every_unkeyed_verb(algorithm);
+    assert_queues(algorithm);
 
     let clock = ManualClock::new();
     let unkeyed = UnkeyedLimiter::with_clock(algorithm, &clock);
@@ -106,5 +141,32 @@ fn the_widest_window_is_exact_with_permits_in_every_segment() -> Result<(), Conf
         }
     });
     assert!(cfg!(feature = "alloc") || heap.count_total == 0, "{heap:?}");
+    Ok(())
+}
+
+#[cfg(not(feature = "alloc"))]
+#[test]
+fn without_an_allocator_a_queue_holds_sixteen() -> Result<(), ConfigError> {
+    let limiter = UnkeyedLimiter::with_clock(Gcra::new(RATE, 1)?, ManualClock::new());
+    let context = &mut Context::from_waker(Waker::noop());
+    let join = || limiter.request(1).wait_async(None, |_| pending::<()>());
+    assert!(limiter.check().is_allowed());
+
+    let heap = allocation_counter::measure(|| {
+        // Each waiter is pinned in a frame of its own.
+        fn fill<F: Future<Output = Decision>>(
+            join: impl Fn() -> F,
+            context: &mut Context,
+        ) -> usize {
+            let mut waiter = pin!(join());
+            let Poll::Ready(refusal) = waiter.as_mut().poll(context) else {
+                return 1 + fill(join, context);
+            };
+            assert_eq!(refusal.denial(), Some(ratecore::Denial::QueueFull));
+            0
+        }
+        assert_eq!([fill(join, context), fill(join, context)], [ratecore::MAX_WAITERS; 2]);
+    });
+    assert_eq!((heap.count_total, ratecore::MAX_WAITERS), (0, 16));
     Ok(())
 }

@@ -4,7 +4,7 @@ use ratecore_algorithms::Admission;
 
 use crate::clock::Time;
 use crate::key::Packed;
-use crate::queue::Queue;
+use crate::queue::{Fingerprint, Queue};
 use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask};
 use crate::table::Table;
@@ -71,6 +71,10 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
         }
         let plan = self.plan.map(|&plan| plan.into());
         self.table.refund(&self.packed(), plan.as_ref(), (admission, permits), self.time)
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        self.table.id.fingerprint(self.table.store.hashed(self.packed().words()).hash)
     }
 
     fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {

@@ -50,7 +50,8 @@ impl<'a, T: ClockedTarget<'a>> Request<'a, T> {
 struct Instalments<'a, T: ClockedTarget<'a>> {
     waiter: Waiter<Request<'a, T>>,
     owed: u64,
-    /// Each part is at least half of the limit, so all but the latest three have refilled.
+    /// Each part after the first is at least half of the limit, so all but the latest three have
+    /// refilled.
     latest: [Option<(Admission, u64)>; 3],
 }
 
@@ -68,17 +69,20 @@ impl<'a, T: ClockedTarget<'a>> Instalments<'a, T> {
     }
 
     /// Half of the limit lets the other half refill while a timer is late. It takes more if that
-    /// is there.
+    /// is there. The first part is whatever is there, which a window would otherwise let lapse.
     fn next_part(&self) -> u64 {
         let standing = self.waiter.requests.target.decide(Ask::peek(0)).decision;
-        standing.limit().div_ceil(2).max(standing.remaining()).clamp(1, self.owed)
+        let is_first = self.latest[0].is_none() && standing.remaining() != 0;
+        let least = if is_first { 1 } else { standing.limit().div_ceil(2) };
+        least.max(standing.remaining()).clamp(1, self.owed)
     }
 
     /// Joins the queue for all that is owed. Returns a denial if that cannot be served in time.
     fn join(&mut self, part: u64) -> Option<Decision> {
-        let has_room = self.waiter.join(0, Some(self.owed));
-        self.waiter.look_ahead(false);
-        let (left, request) = (self.waiter.times().1, &self.waiter.requests);
+        let has_room = self.waiter.join(0, self.owed);
+        let left = self.waiter.times().1;
+        self.waiter.look_ahead(left == Some(Duration::ZERO));
+        let request = &self.waiter.requests;
         let ask = Ask::peek(part).behind(request.ahead.saturating_add(self.owed - part));
         let estimate = request.target.decide(ask).decision;
         let wait = estimate.retry_after().unwrap_or_default();
@@ -101,6 +105,11 @@ impl<'a, T: ClockedTarget<'a>> Wait for Instalments<'a, T> {
             self.waiter.requests.cost = part;
             let next = self.waiter.next();
             let Request { is_charged: true, admission, .. } = self.waiter.requests else {
+                let is_never = matches!(next, Next::Done(it) if it.decision.wait().is_none());
+                if is_never && self.next_part() < part {
+                    // The limit was lowered after the part was chosen.
+                    continue;
+                }
                 return next;
             };
             self.owed -= part;

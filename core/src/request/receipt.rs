@@ -75,6 +75,11 @@ impl LimiterId {
         Self(NEXT.fetch_add(1, Relaxed))
     }
 
+    /// Different for each limiter, and for each hash of a key within it.
+    pub(crate) fn fingerprint(self, key_hash: u64) -> u64 {
+        key_hash.wrapping_add(self.0 as u64)
+    }
+
     /// One bit of a word, which different limiters seldom share.
     #[inline(always)]
     pub(super) fn bit(self) -> u64 {

@@ -65,7 +65,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    const NONE: Self = Self { decision: Decision::unlimited(), binding: None };
+    pub(super) const NONE: Self = Self { decision: Decision::unlimited(), binding: None };
 
     #[inline(always)]
     fn offer(&mut self, position: usize, decision: Decision) {
@@ -152,7 +152,7 @@ impl Visit for Undo {
 /// Asks again for each key that is named more than once, with the sum of its costs so far.
 #[cold]
 #[inline(never)]
-fn add_up_repeats(requests: &mut impl Requests, denial: Outcome) -> Outcome {
+pub(super) fn add_up_repeats(requests: &mut impl Requests, denial: Outcome) -> Outcome {
     /// Sums the costs of `payer`'s requests up to `position`, and asks for that sum there.
     struct AddUp<'o> {
         position: usize,

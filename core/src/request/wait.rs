@@ -42,7 +42,8 @@ impl<'a, T: ClockedTarget<'a>> Request<'a, T> {
     /// and dropping the future costs nobody anything.
     ///
     /// It returns a denial as soon as it knows that its turn will not come within `timeout`, or
-    /// ever, and at once if [`MAX_WAITERS`](crate::MAX_WAITERS) are waiting already.
+    /// ever, and at once if [`MAX_WAITERS`](crate::MAX_WAITERS) are waiting already. It
+    /// counts on those ahead of it staying.
     #[inline]
     pub async fn wait_async<F: Future>(
         self,

@@ -3,7 +3,12 @@
 //! A waiter joins the queue of whichever limit refuses it, and spends by an ordinary check once
 //! nobody is before it. It has one ticket for all queues, so the oldest waiter is first in each
 //! that it joins, and no two can wait for each other.
+//!
+//! When another limit refuses it, its place in the first queue would hold up those behind it. It
+//! keeps that place for no longer than it has spent at the head of queues so far. That is next to
+//! nothing the first time, and grows whenever it is sent back, so it cannot starve.
 
+use core::mem;
 use core::sync::atomic::Ordering::Relaxed;
 use core::task::Waker;
 use core::time::Duration;
@@ -13,12 +18,14 @@ use core::sync::atomic::AtomicU64;
 #[cfg(not(target_has_atomic = "64"))]
 use portable_atomic::AtomicU64;
 
-use super::requests::Visit;
-use super::{Outcome, Request, Requests, Target, check_all};
-use crate::clock::Time;
-use crate::queue::Ticket;
-use crate::state::Ask;
+use super::place;
+use super::several::add_up_repeats;
+use super::{Outcome, Requests, check_all};
+use crate::queue::{Fingerprint, Limits, Ticket};
 use crate::{Denial, Nanos};
+
+/// Some timers panic on a duration that their clock cannot add.
+const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 86_400);
 
 /// What a waiter does next.
 pub(super) enum Next {
@@ -44,53 +51,155 @@ pub(super) trait Wait {
 pub(super) struct Waiter<R: Requests> {
     pub(super) requests: R,
     ticket: Ticket,
-    /// When it began, on the first request's clock.
+    limits: Limits,
+    /// Whether two of its requests may be for one key.
+    may_repeat: bool,
+    /// When it began, on the first request's clock. The times below count from then.
     start: Nanos,
     timeout: Option<Duration>,
+    /// The limit that refused it last, and until when it may keep its places at the others.
+    binding: Option<(Fingerprint, Duration)>,
+    /// How long it has slept at the head of a queue, and since when if it is doing so now.
+    time_as_head: Duration,
+    head_since: Option<Duration>,
+}
+
+/// Where a waiter stands at the limit that refuses it.
+#[derive(Default)]
+struct Standing {
+    limit: Fingerprint,
+    /// The first of its requests for that limit, which queues for them all.
+    position: usize,
+    cost: u64,
+    is_queued: bool,
+    is_head: bool,
+    is_queued_elsewhere: bool,
 }
 
 impl<R: Requests> Waiter<R> {
-    pub(super) fn new(requests: R, timeout: Option<Duration>) -> Self {
+    pub(super) fn new(mut requests: R, timeout: Option<Duration>) -> Self {
         // Not through the loom shim, whose atomics cannot be static. It orders nothing.
         static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
         const { assert!(R::HAVE_CLOCKS, "a limiter on `CallerTime` has no clock to wait on") };
-        let mut waiter =
-            Self { requests, ticket: NEXT_TICKET.fetch_add(1, Relaxed), start: 0, timeout };
-        waiter.start = waiter.each(ReadClock(None)).0.unwrap_or(0);
-        waiter
-    }
-
-    fn each<V: Visit>(&mut self, mut visitor: V) -> V {
-        self.requests.visit(&mut visitor, &mut 0);
-        visitor
+        let (mut limits, mut bits, mut may_repeat) = (Limits::default(), 0_u64, false);
+        place::for_each(&mut requests, |_, place| {
+            let limit = place.fingerprint();
+            limits.add(limit);
+            may_repeat |= bits & 1 << (limit % 64) != 0;
+            bits |= 1 << (limit % 64);
+        });
+        Self {
+            start: read_clock(&mut requests),
+            requests,
+            ticket: NEXT_TICKET.fetch_add(1, Relaxed),
+            limits,
+            may_repeat,
+            timeout,
+            binding: None,
+            time_as_head: Duration::ZERO,
+            head_since: None,
+        }
     }
 
     /// How long it has waited, and how long it still may.
     pub(super) fn times(&mut self) -> (Duration, Option<Duration>) {
-        let now = self.each(ReadClock(None)).0.unwrap_or(0);
-        let waited = Duration::from_nanos(now.saturating_sub(self.start));
+        let waited =
+            Duration::from_nanos(read_clock(&mut self.requests).saturating_sub(self.start));
         (waited, self.timeout.map(|timeout| timeout.saturating_sub(waited)))
     }
 
-    /// Takes a place in the queue of the request at `position`, for `cost` or else the request's.
-    /// Returns false if the queue is full.
-    pub(super) fn join(&mut self, position: usize, cost: Option<u64>) -> bool {
-        self.each(Join { ticket: self.ticket, position, cost, has_room: true }).has_room
+    /// Takes a place for `cost` in the queue of the request at `position`. Returns false if the
+    /// queue is full.
+    pub(super) fn join(&mut self, position: usize, cost: u64) -> bool {
+        let mut has_room = true;
+        place::for_each(&mut self.requests, |at, place| {
+            has_room &= at != position || place.join(self.ticket, cost, &self.limits);
+        });
+        has_room
     }
 
     /// Whether it has been woken since it last checked. If not, `waker` will be.
     pub(super) fn is_woken(&mut self, waker: &Waker) -> bool {
-        self.each(Listen { ticket: self.ticket, waker, is_woken: false }).is_woken
+        let mut is_woken = false;
+        place::for_each(&mut self.requests, |_, it| is_woken |= it.is_woken(self.ticket, waker));
+        is_woken
     }
 
     #[cfg(feature = "std")]
     pub(super) fn sleep_on_clock_of(&mut self, position: usize, duration: Duration) {
-        self.each(Sleep { position, duration });
+        place::for_each(&mut self.requests, |at, place| {
+            if at == position {
+                place.sleep(duration);
+            }
+        });
     }
 
     /// Finds out who is before it in each queue.
     pub(super) fn look_ahead(&mut self, is_late: bool) {
-        self.each(LookAhead { ticket: self.ticket, is_late });
+        place::for_each(&mut self.requests, |_, place| {
+            place.look_ahead(self.ticket, &self.limits, is_late);
+        });
+    }
+
+    fn check(&mut self) -> Outcome {
+        if self.may_repeat {
+            // `check_all` would charge a key's first request and refund it, which wakes this waiter.
+            let outcome = add_up_repeats(&mut self.requests, Outcome::NONE);
+            if !outcome.decision.is_allowed() {
+                return outcome;
+            }
+        }
+        check_all(&mut self.requests)
+    }
+
+    fn standing_at(&mut self, position: usize) -> Standing {
+        let mut standing = Standing::default();
+        place::for_each(&mut self.requests, |at, place| {
+            if at == position {
+                standing.limit = place.fingerprint();
+            }
+        });
+        let mut is_found = false;
+        place::for_each(&mut self.requests, |at, place| {
+            if at != position && !(self.may_repeat && place.fingerprint() == standing.limit) {
+                standing.is_queued_elsewhere |= place.is_queued();
+                return;
+            }
+            standing.cost = standing.cost.saturating_add(place.cost());
+            if !mem::replace(&mut is_found, true) {
+                (standing.position, standing.is_queued) = (at, place.is_queued());
+                standing.is_head = place.is_head();
+            }
+        });
+        standing
+    }
+
+    /// Keeps or gives up its places at the limits that do not refuse it. If it keeps them, it
+    /// returns when to think again. `wait` is the refusal's, if that is known.
+    fn settle_other_places(
+        &mut self,
+        standing: &Standing,
+        waited: Duration,
+        wait: Option<Duration>,
+    ) -> Option<Duration> {
+        let until = match self.binding {
+            Some((limit, until)) if limit == standing.limit => until,
+            _ => waited.saturating_add(self.time_as_head),
+        };
+        let earlier = self.binding.replace((standing.limit, until));
+        if !standing.is_queued_elsewhere && earlier.is_none_or(|(it, _)| it == standing.limit) {
+            return None;
+        }
+        let allowance = until.saturating_sub(waited);
+        let keeps_for =
+            Some(wait.unwrap_or(allowance)).filter(|&it| it <= allowance && !it.is_zero());
+        place::for_each(&mut self.requests, |at, place| {
+            match at == standing.position || keeps_for.is_some() {
+                true => place.stand_in_line(self.ticket),
+                false => place.give_way(self.ticket, standing.limit),
+            }
+        });
+        keeps_for
     }
 }
 
@@ -98,45 +207,44 @@ impl<R: Requests> Wait for Waiter<R> {
     type Requests = R;
 
     fn next(&mut self) -> Next {
+        let mut has_just_joined = false;
         loop {
             let (waited, left) = self.times();
+            self.time_as_head += waited.saturating_sub(self.head_since.take().unwrap_or(waited));
             let is_late = left == Some(Duration::ZERO);
             self.look_ahead(is_late);
-            let mut outcome = check_all(&mut self.requests);
-            let (Some(wait), Some(position)) = (outcome.decision.retry_after(), outcome.binding)
+            let mut outcome = self.check();
+            let (Some(retry_after), Some(position)) =
+                (outcome.decision.retry_after(), outcome.binding)
             else {
                 return Next::Done(outcome);
             };
+            let standing = self.standing_at(position);
             // Nothing says when a permit in flight will be given back.
-            let wait = Some(wait).filter(|_| outcome.decision.denial() != Some(Denial::Busy));
-            if is_late || wait.zip(left).is_some_and(|(wait, left)| wait > left) {
+            let wait =
+                Some(retry_after).filter(|_| outcome.decision.denial() != Some(Denial::Busy));
+            // Waiters that stood aside count again once it has joined, but they are about to leave.
+            let is_settled = !has_just_joined || standing.is_head || !standing.is_queued;
+            if is_late || is_settled && wait.zip(left).is_some_and(|(wait, left)| wait > left) {
                 return Next::Done(outcome);
             }
-            let place = self.each(Place { position, ..Place::default() });
-            if !place.is_queued {
-                if !self.join(position, None) {
-                    let wait = outcome.decision.retry_after().unwrap_or_default();
-                    outcome.decision = outcome.decision.denied_as(Denial::QueueFull, wait);
+            if !standing.is_queued {
+                if !self.join(standing.position, standing.cost) {
+                    outcome.decision = outcome.decision.denied_as(Denial::QueueFull, retry_after);
                     return Next::Done(outcome);
                 }
                 // What happened before the queue was marked woke nobody, so check again.
+                has_just_joined = true;
                 continue;
             }
-            // Places in other queues keep those limits' permits for it, but hold up their other
-            // waiters. It keeps them for as long again as it has waited, so it cannot starve.
-            let keeps_others = place.has_others && wait.is_some_and(|wait| wait <= waited);
-            if place.has_others && !keeps_others {
-                self.each(Leave { ticket: self.ticket, except: Some(position) });
-            }
-            let timer = if place.is_head {
-                outcome.decision.retry_after()
-            } else {
-                wait.filter(|_| keeps_others)
-            };
-            let at_most = [timer, left].into_iter().flatten().min();
+            let keeps_for = self.settle_other_places(&standing, waited, wait);
+            self.head_since = standing.is_head.then_some(waited);
+            // The head of a queue for permits in flight has a timer too, in case there was no
+            // memory to mark the queue.
+            let timers = [standing.is_head.then_some(retry_after), keeps_for, left];
             return Next::Sleep {
-                at_most,
-                on_clock_of: wait.and(place.is_head.then_some(position)),
+                at_most: timers.into_iter().flatten().min().map(|it| it.min(LONGEST_SLEEP)),
+                on_clock_of: wait.and(standing.is_head.then_some(position)),
             };
         }
     }
@@ -148,125 +256,12 @@ impl<R: Requests> Wait for Waiter<R> {
 
 impl<R: Requests> Drop for Waiter<R> {
     fn drop(&mut self) {
-        self.each(Leave { ticket: self.ticket, except: None });
+        place::for_each(&mut self.requests, |_, place| place.leave(self.ticket));
     }
 }
 
-struct ReadClock(Option<Nanos>);
-
-impl Visit for ReadClock {
-    fn request<'a, T: Target<'a>>(&mut self, _: usize, request: &mut Request<'a, T>) {
-        self.0.get_or_insert_with(|| request.target.time().ordered());
-    }
-}
-
-struct LookAhead {
-    ticket: Ticket,
-    /// A waiter that is about to give up needs to know only whether it is first.
-    is_late: bool,
-}
-
-impl Visit for LookAhead {
-    fn request<'a, T: Target<'a>>(&mut self, _: usize, request: &mut Request<'a, T>) {
-        request.ahead = request.target.with_queue(|queue| {
-            queue.forget_wakes(self.ticket);
-            match self.is_late && !queue.is_first(self.ticket) {
-                true => queue.permits().saturating_sub(request.cost).max(1),
-                false => queue.permits_before(self.ticket),
-            }
-        });
-    }
-}
-
-/// Where a waiter stands in the queue of the request at `position`.
-#[derive(Default)]
-struct Place {
-    position: usize,
-    is_queued: bool,
-    is_head: bool,
-    has_others: bool,
-}
-
-impl Visit for Place {
-    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        if position == self.position {
-            (self.is_queued, self.is_head) = (request.is_queued, request.ahead == 0);
-        } else {
-            self.has_others |= request.is_queued;
-        }
-    }
-}
-
-struct Join {
-    ticket: Ticket,
-    position: usize,
-    cost: Option<u64>,
-    has_room: bool,
-}
-
-impl Visit for Join {
-    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        if position == self.position {
-            let cost = self.cost.unwrap_or(request.cost);
-            let is_head;
-            (self.has_room, is_head) = request
-                .target
-                .with_queue(|queue| (queue.join(self.ticket, cost), queue.is_first(self.ticket)));
-            // Whoever joined as the head has marked the queue before anyone else can be the head.
-            if self.has_room && is_head && !request.is_queued {
-                request.target.mark_queue();
-            }
-            request.is_queued = self.has_room;
-        }
-    }
-}
-
-struct Leave {
-    ticket: Ticket,
-    except: Option<usize>,
-}
-
-impl Visit for Leave {
-    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        request.ahead = Ask::WHOLE_QUEUE;
-        if request.is_queued && self.except != Some(position) {
-            request.is_queued = false;
-            let (next, is_empty) =
-                request.target.with_queue(|queue| (queue.leave(self.ticket), queue.is_empty()));
-            if is_empty {
-                request.target.mark_queue();
-            }
-            next.into_iter().for_each(Waker::wake);
-        }
-    }
-}
-
-struct Listen<'w> {
-    ticket: Ticket,
-    waker: &'w Waker,
-    is_woken: bool,
-}
-
-impl Visit for Listen<'_> {
-    fn request<'a, T: Target<'a>>(&mut self, _: usize, request: &mut Request<'a, T>) {
-        if request.is_queued {
-            self.is_woken |=
-                request.target.with_queue(|queue| queue.is_woken(self.ticket, self.waker));
-        }
-    }
-}
-
-#[cfg(feature = "std")]
-struct Sleep {
-    position: usize,
-    duration: Duration,
-}
-
-#[cfg(feature = "std")]
-impl Visit for Sleep {
-    fn request<'a, T: Target<'a>>(&mut self, position: usize, request: &mut Request<'a, T>) {
-        if position == self.position {
-            request.target.time().sleep(self.duration);
-        }
-    }
+fn read_clock(requests: &mut impl Requests) -> Nanos {
+    let mut now = None;
+    place::for_each(requests, |_, place| _ = now.get_or_insert_with(|| place.now()));
+    now.unwrap_or(0)
 }

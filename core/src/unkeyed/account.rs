@@ -8,7 +8,7 @@ use core::task::Waker;
 use ratecore_algorithms::{Account, Admission, FRESH, History, Refunds, Shape, Usage};
 
 use crate::clock::Time;
-use crate::queue::{Queue, behind_waiters};
+use crate::queue::{Fingerprint, Queue, behind_waiters};
 use crate::request::{Access, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
 use crate::sync::{AtomicU64, Backoff, Mutex, Release};
@@ -235,6 +235,10 @@ impl<'a, A: Algorithm, T: Time> Access<'a> for (&'a State<A>, T) {
     #[inline(never)]
     fn refund(&self, admission: &Admission, permits: u64) -> u64 {
         self.0.refund(admission, permits, self.1)
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        self.0.id.fingerprint(0)
     }
 
     fn with_queue<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {
