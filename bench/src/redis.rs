@@ -1,4 +1,4 @@
-//! The `redis` command: shared limits beside one Lua call per request, as Markdown tables.
+//! The `redis` command: shared limits beside one Lua call per request, as a Markdown table.
 //!
 //! The two sides take turns on one server, so that a busy spell on the machine falls on both.
 
@@ -6,6 +6,7 @@ mod backend;
 mod baseline;
 mod callers;
 mod client;
+mod delay;
 mod figures;
 mod report;
 mod row;
@@ -46,7 +47,7 @@ impl Args {
     }
 }
 
-/// Measures the selected rows and prints the tables. A missed target is not an error.
+/// Measures the selected rows and prints the table.
 ///
 /// # Errors
 ///
@@ -77,7 +78,7 @@ async fn measure(row: &'static Row, rounds: u64) -> Result<Measured> {
     for _ in 0..row.instances {
         ratecore.instances.push(Client::ratecore(&backend, row.limits)?);
         if let Some((side, quota)) = &mut baseline {
-            side.instances.push(Client::baseline(&backend, *quota).await?);
+            side.instances.push(Client::baseline(&backend, row.limits, *quota).await?);
         }
     }
 

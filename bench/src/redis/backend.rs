@@ -6,31 +6,41 @@ use anyhow::{Context, Result};
 use ratecore_redis_servers::{Cluster, Server};
 use redis::InfoDict;
 
-use super::row::Topology;
+use super::delay::delayed_url;
+use super::row::{DELAY, Topology};
 
 const PRIMARIES: usize = 3;
+const NO_SERVER: &str = "there is no server to start; install redis-server or valkey-server";
 
 pub(super) enum Backend {
-    Single(Box<Server>),
+    /// A server, and the URL by which clients reach it.
+    Single(Box<Server>, String),
     Cluster(Cluster),
 }
 
 impl Backend {
     pub(super) fn start(topology: Topology) -> Result<Self> {
-        let backend = match topology {
-            Topology::Single => Server::start().map(Box::new).map(Self::Single),
-            Topology::Cluster => Cluster::start(PRIMARIES, 0).map(Self::Cluster),
+        if let Topology::Cluster = topology {
+            return Cluster::start(PRIMARIES, 0).map(Self::Cluster).context(NO_SERVER);
+        }
+        let server = Server::start().context(NO_SERVER)?;
+        let url = match topology {
+            Topology::Distant => delayed_url(server.port(), DELAY)?,
+            _ => server.url(),
         };
-        backend.context("there is no server to start; install redis-server or valkey-server")
+        Ok(Self::Single(Box::new(server), url))
     }
 
     pub(super) fn url(&self) -> String {
-        self.nodes()[0].url()
+        match self {
+            Self::Single(_, url) => url.clone(),
+            Self::Cluster(cluster) => cluster.url(),
+        }
     }
 
     pub(super) fn nodes(&self) -> &[Server] {
         match self {
-            Self::Single(server) => slice::from_ref(server),
+            Self::Single(server, _) => slice::from_ref(server),
             Self::Cluster(cluster) => cluster.nodes(),
         }
     }

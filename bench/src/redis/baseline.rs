@@ -60,7 +60,7 @@ impl Connection {
     async fn open(backend: &Backend) -> Result<Self> {
         let (url, tcp) = (backend.url(), TcpSettings::default().set_nodelay(true));
         Ok(match backend {
-            Backend::Single(_) => {
+            Backend::Single(..) => {
                 let client =
                     redis::Client::open(url.into_connection_info()?.set_tcp_settings(tcp))?;
                 // The default queue is shorter than the callers are many.
@@ -91,7 +91,8 @@ mod tests {
     #[test]
     fn the_script_admits_a_burst_and_then_names_the_wait() -> Result<()> {
         let Some(server) = Server::start() else { return Ok(()) };
-        let backend = Backend::Single(Box::new(server));
+        let url = server.url();
+        let backend = Backend::Single(Box::new(server), url);
         let quota = Quota { interval: Duration::from_secs(3_600), burst: 2 };
         Runtime::new()?.block_on(async {
             let mut baseline = Baseline::connect(&backend, quota).await?;

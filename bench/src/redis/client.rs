@@ -15,13 +15,18 @@ type Limiter = ratecore_redis::Limiter<String, AnyAlgorithm>;
 #[derive(Clone)]
 pub(super) enum Client {
     Baseline(Box<Baseline>),
+    ThreeBaselines(Box<[Baseline; 3]>),
     One(Limiter),
     Three { pace: Limiter, daily: Limiter, overall: Limiter },
 }
 
 impl Client {
-    pub(super) async fn baseline(backend: &Backend, quota: Quota) -> Result<Self> {
-        Ok(Self::Baseline(Box::new(Baseline::connect(backend, quota).await?)))
+    pub(super) async fn baseline(backend: &Backend, limits: Limits, quota: Quota) -> Result<Self> {
+        let one = Baseline::connect(backend, quota).await?;
+        Ok(match limits {
+            Limits::Three => Self::ThreeBaselines(Box::new([one.clone(), one.clone(), one])),
+            _ => Self::Baseline(Box::new(one)),
+        })
     }
 
     pub(super) fn ratecore(backend: &Backend, limits: Limits) -> Result<Self> {
@@ -45,6 +50,16 @@ impl Client {
     pub(super) async fn admits(&mut self, key: &str) -> Result<bool> {
         let decision = match self {
             Self::Baseline(baseline) => return Ok(baseline.check(key).await?.0),
+            Self::ThreeBaselines(baselines) => {
+                let ([pace, daily, overall], daily_key) =
+                    (&mut **baselines, format!("daily:{key}"));
+                let (a, b, c) = tokio::try_join!(
+                    pace.check(key),
+                    daily.check(&daily_key),
+                    overall.check("all")
+                )?;
+                return Ok(a.0 && b.0 && c.0);
+            }
             Self::One(limiter) => limiter.check(key).await,
             Self::Three { pace, daily, overall } => {
                 let requests =

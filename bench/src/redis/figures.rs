@@ -24,10 +24,6 @@ impl Measured {
     pub(super) fn ratio(&self) -> Option<f64> {
         Some(self.ratecore.per_second / self.baseline.as_ref()?.per_second)
     }
-
-    pub(super) fn meets_target(&self) -> Option<bool> {
-        Some(self.ratio()? >= self.row.target?)
-    }
 }
 
 pub(super) struct Figures {

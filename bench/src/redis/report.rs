@@ -1,4 +1,4 @@
-//! The two tables, and how to read them.
+//! The table, and how to read it.
 
 use std::io::{self, Write};
 use std::iter;
@@ -11,43 +11,27 @@ const NOTES: &str = "\
 - The baseline is one `EVALSHA` of a GCRA script for each request, on one multiplexed connection \
 for each instance and node. Both sides have the same keys, quota and server, over loopback. \
 Each ratecore instance also has a thread of its own.
-- `/s` is decisions a second, and a target is the least ratio of ratecore's to the baseline's. \
-`trips` is script calls per decision, and `CPU` is the server's user and system time per decision, \
+- `/s` is decisions a second. `calls` is script calls per decision, and `CPU` is the server's user and system time per decision, \
 both as the server counts them. A server's core is full at 1,000,000 / `CPU µs` decisions a second.
 - `hot` and `denied` use one key, `spread` 10,000 live keys at random, and `new` no key twice. \
-Four instances divide the callers between them, and all use all the keys.
+Unless a row says otherwise, four instances divide the callers between them, and all use all the keys.
 - `log` starts each key with 60 entries, as at half of 120 a minute, and adds one with each check. \
-`three-limits` is GCRA and a daily fixed window for each key, and one GCRA for all. \
+`three-limits` is GCRA and a daily fixed window for each key, and one GCRA for all; \
+the baseline sends its three scripts at once. `distant` adds 5 ms to each round trip. \
 `cluster` is three primaries on this machine.";
 
 /// A heading, and the cell under it if the row has one.
 type Column = (&'static str, fn(&Measured) -> Option<String>);
 
-const RATECORE_RATE: Column = ("ratecore /s", |it| Some(rate(&it.ratecore)));
-const BASELINE_RATE: Column = ("baseline /s", |it| it.baseline.as_ref().map(rate));
-const RATECORE_TRIPS: Column = ("ratecore trips", |it| Some(trips(&it.ratecore)));
-const BASELINE_TRIPS: Column = ("baseline trips", |it| it.baseline.as_ref().map(trips));
-
-const SPEED: &[Column] = &[
-    RATECORE_RATE,
-    BASELINE_RATE,
+const COLUMNS: &[Column] = &[
+    ("ratecore /s", |it| Some(rate(&it.ratecore))),
+    ("baseline /s", |it| it.baseline.as_ref().map(rate)),
     ("ratio", |it| Some(format!("{:.2}x", it.ratio()?))),
-    ("target", |it| Some(format!("{}x", it.row.target?))),
-    ("met", |it| Some(if it.meets_target()? { "yes" } else { "no" }.to_owned())),
-    ("ratecore p50 / p99 / p99.9 µs", |it| Some(latencies(&it.ratecore))),
-    ("baseline p50 / p99 / p99.9 µs", |it| it.baseline.as_ref().map(latencies)),
-    RATECORE_TRIPS,
-    BASELINE_TRIPS,
-];
-
-const SERVER_LOAD: &[Column] = &[
-    ("instances", |it| Some(it.row.instances.to_string())),
-    RATECORE_RATE,
-    BASELINE_RATE,
-    RATECORE_TRIPS,
-    BASELINE_TRIPS,
+    ("ratecore calls", |it| Some(calls(&it.ratecore))),
     ("ratecore CPU µs", |it| Some(cpu(&it.ratecore))),
     ("baseline CPU µs", |it| it.baseline.as_ref().map(cpu)),
+    ("ratecore p50 / p99 / p99.9 µs", |it| Some(latencies(&it.ratecore))),
+    ("baseline p50 / p99 / p99.9 µs", |it| it.baseline.as_ref().map(latencies)),
 ];
 
 pub(super) fn print(
@@ -56,11 +40,7 @@ pub(super) fn print(
     rounds: u64,
     workers: usize,
 ) -> io::Result<()> {
-    let alone: Vec<_> = rows.iter().filter(|it| it.row.instances == 1).collect();
-    if !alone.is_empty() {
-        table(out, SPEED, alone)?;
-    }
-    table(out, SERVER_LOAD, rows)?;
+    table(out, COLUMNS, rows)?;
     writeln!(
         out,
         "Notes:\n\n\
@@ -103,7 +83,7 @@ fn rate(figures: &Figures) -> String {
     format!("{:.0}", figures.per_second)
 }
 
-fn trips(figures: &Figures) -> String {
+fn calls(figures: &Figures) -> String {
     significant(figures.round_trips)
 }
 

@@ -7,23 +7,29 @@ use fastrand::Rng;
 
 const SPREAD_KEYS: u64 = 10_000;
 
-pub(super) const ROWS: [Row; 11] = [
-    Row { target: Some(2.0), ..Row::HOT },
-    Row { name: "hot/4-instances", instances: 4, ..Row::HOT },
-    Row { target: Some(10.0), ..Row::DENIED },
-    Row { name: "denied/4-instances", instances: 4, ..Row::DENIED },
-    Row { target: Some(0.8), ..Row::SPREAD },
-    Row { name: "spread/4-instances", instances: 4, ..Row::SPREAD },
-    Row { name: "new", traffic: Traffic::New, ..Row::HOT },
+/// What the delay of a distant server adds to each round trip.
+pub(super) const DELAY: Duration = Duration::from_millis(5);
+
+pub(super) const ROWS: [Row; 19] = [
+    Row::HOT,
+    Row::DENIED,
+    Row::SPREAD,
+    Row::NEW,
+    Row::THREE,
     Row { name: "spread/log", limits: Limits::Log, ..Row::SPREAD },
-    Row { name: "spread/three-limits", limits: Limits::Three, ..Row::SPREAD },
     Row { name: "spread/cluster", topology: Topology::Cluster, ..Row::SPREAD },
-    Row {
-        name: "spread/cluster/4-instances",
-        topology: Topology::Cluster,
-        instances: 4,
-        ..Row::SPREAD
-    },
+    Row { name: "hot/cluster", topology: Topology::Cluster, ..Row::HOT },
+    Row { name: "hot/1-instance", instances: 1, ..Row::HOT },
+    Row { name: "spread/1-instance", instances: 1, ..Row::SPREAD },
+    Row { name: "hot/16-instances", instances: 16, ..Row::HOT },
+    Row { name: "denied/16-instances", instances: 16, ..Row::DENIED },
+    Row { name: "spread/16-instances", instances: 16, ..Row::SPREAD },
+    Row { name: "three-limits/16-instances", instances: 16, ..Row::THREE },
+    Row { name: "hot/distant", topology: Topology::Distant, ..Row::HOT },
+    Row { name: "denied/distant", topology: Topology::Distant, ..Row::DENIED },
+    Row { name: "spread/distant", topology: Topology::Distant, ..Row::SPREAD },
+    Row { name: "new/distant", topology: Topology::Distant, ..Row::NEW },
+    Row { name: "three-limits/distant", topology: Topology::Distant, ..Row::THREE },
 ];
 
 pub(super) struct Row {
@@ -33,8 +39,6 @@ pub(super) struct Row {
     pub(super) topology: Topology,
     /// How many clients the callers are divided between.
     pub(super) instances: usize,
-    /// The least ratio of ratecore's throughput to the baseline's.
-    pub(super) target: Option<f64>,
 }
 
 impl Row {
@@ -43,8 +47,7 @@ impl Row {
         traffic: Traffic::Hot,
         limits: Limits::Gcra(Quota::AMPLE),
         topology: Topology::Single,
-        instances: 1,
-        target: None,
+        instances: 4,
     };
     const DENIED: Self = Self {
         name: "denied",
@@ -53,6 +56,8 @@ impl Row {
         ..Self::HOT
     };
     const SPREAD: Self = Self { name: "spread", traffic: Traffic::Spread, ..Self::HOT };
+    const NEW: Self = Self { name: "new", traffic: Traffic::New, ..Self::HOT };
+    const THREE: Self = Self { name: "three-limits", limits: Limits::Three, ..Self::SPREAD };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,7 +106,8 @@ impl Limits {
     pub(super) fn gcra(self) -> Option<Quota> {
         match self {
             Self::Gcra(quota) => Some(quota),
-            Self::Log | Self::Three => None,
+            Self::Three => Some(Quota::AMPLE),
+            Self::Log => None,
         }
     }
 
@@ -132,5 +138,7 @@ impl Quota {
 #[derive(Clone, Copy)]
 pub(super) enum Topology {
     Single,
+    /// One server, [`DELAY`] away.
+    Distant,
     Cluster,
 }
