@@ -12,10 +12,10 @@ use ratecore::{Algorithm, Nanos};
 use ratecore_algorithms::Terms;
 
 use crate::Error;
-use crate::format::{Id, Origin, Stored};
+use crate::format::{Id, Origin, Stored, is_countable};
 use crate::job::{Job, Part};
 use crate::known::{Known, Memory};
-use crate::operand::{Change, Expected, Meanwhile, Moment, is_countable};
+use crate::operand::{Change, Expected, Meanwhile, Moment};
 use crate::rules::{Effect, Rules, Verb};
 use crate::script::{Reply, ScriptCall, Step};
 use crate::timeline::ClockOffset;
@@ -185,7 +185,9 @@ impl Batch {
                         after.spent = after.spent.wrapping_add(cost);
                         Meanwhile::AreAConflict(cost)
                     }
-                    _ if verb.is_amendment() && usage(&after) == before && !after.has_voided() => {
+                    Verb::Pause(_) | Verb::SetOverride(..) | Verb::RemoveOverride
+                        if usage(&after) == before && !after.has_voided() =>
+                    {
                         Meanwhile::Stay
                     }
                     _ => Meanwhile::CountAsJustSpent,

@@ -151,10 +151,7 @@ impl Dispatcher {
             Err(cause) => batch.jobs().for_each(|job| job.fail(&cause)),
             Ok((reply, _)) if reply.is_untimely() => again.extend(batch.into_jobs()),
             Ok((reply, _)) => batch.settle(reply, &self.memory, |mut job| {
-                // A change may take several round trips, and each has the whole timeout.
-                if !job.is_question() && !job.is_answered() {
-                    job.deadline = Instant::now() + self.settings.timeout;
-                }
+                job.go_round_again(self.settings.timeout);
                 again.push(job);
             }),
         }

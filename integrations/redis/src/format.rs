@@ -31,6 +31,9 @@ const HEADER: usize = 48;
 const SPENT_BITS: u32 = 40;
 const FOR_EVER: u64 = (1 << 48) - 1;
 
+/// Lua's numbers are exact up to this.
+const EXACT: u64 = 1 << 53;
+
 /// The era of every loaded account's [`Refunds`], until a verb voids its receipts.
 const UNVOIDED: u64 = 2;
 
@@ -146,6 +149,17 @@ impl StoredUsage {
 pub(crate) fn lot_widths(quota: &AnyAlgorithm) -> Option<[usize; 2]> {
     let span = quota.bounds(0, 0)?.span?;
     Some([span, quota.limit()].map(|most| (most | 1).ilog2() as usize / 8 + 1))
+}
+
+/// Whether the script can count exactly under `quota`. It cannot for a log of over 104 days.
+pub(crate) fn is_countable(quota: &AnyAlgorithm) -> bool {
+    let span = quota.bounds(0, 0).map(|bounds| bounds.span);
+    span.is_some_and(|span| span.is_none_or(|span| span.max(quota.limit()) < EXACT))
+}
+
+/// Whether the script can work out a refund under `quota`, which takes sums as well as comparisons.
+pub(crate) fn is_refundable_in_place(quota: &AnyAlgorithm) -> bool {
+    is_countable(quota) && quota.bounds(0, quota.limit()).is_some_and(|whole| whole.amount < EXACT)
 }
 
 fn encode_head(quota: &AnyAlgorithm, terms: &Terms) -> Vec<u8> {

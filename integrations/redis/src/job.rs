@@ -14,6 +14,9 @@ use crate::rules::{Effect, Rules, Verb};
 /// How long past its caller's deadline a change is tried again, when Redis says that it was not made.
 pub(crate) const PERSISTENCE: Duration = Duration::from_secs(10);
 
+/// A change takes two round trips, and one more each time that another change gets in between.
+const MAX_ROUND_TRIPS: u8 = 32;
+
 /// One verb for one key.
 pub(crate) struct Part {
     pub(crate) limit: Arc<Limit>,
@@ -33,6 +36,7 @@ pub(crate) struct Job {
     /// `None` once it has been.
     reply: Option<oneshot::Sender<Answer>>,
     amendment: Option<Amendment>,
+    round_trips: u8,
 }
 
 /// Each part of a job, with what came of it.
@@ -56,7 +60,7 @@ impl Job {
         let change = parts.first().filter(|part| !part.verb.is_question());
         let amendment = change.map(|part| part.limit.store.0.memory.amend(part.id));
         let (reply, answer) = oneshot::channel();
-        (Self { parts, deadline, reply: Some(reply), amendment }, answer)
+        (Self { parts, deadline, reply: Some(reply), amendment, round_trips: 0 }, answer)
     }
 
     pub(crate) fn is_question(&self) -> bool {
@@ -73,6 +77,14 @@ impl Job {
 
     pub(crate) fn is_answered(&self) -> bool {
         self.reply.is_none()
+    }
+
+    /// Gives a change the whole `timeout` for its next round trip. A question has it once in all.
+    pub(crate) fn go_round_again(&mut self, timeout: Duration) {
+        self.round_trips = self.round_trips.saturating_add(1);
+        if !self.is_question() && !self.is_answered() && self.round_trips < MAX_ROUND_TRIPS {
+            self.deadline = Instant::now() + timeout;
+        }
     }
 
     /// Whether there is still a use in sending it. A question that nobody waits for goes on only to

@@ -62,7 +62,10 @@ impl Limit {
     }
 
     pub(crate) fn set_quota(&self, quota: AnyAlgorithm) {
-        self.own.write().quota = quota;
+        let (mut own, now) = (self.own.write(), self.now());
+        // An override that has ended would date this change back to its own end.
+        own.overrides.retain(|_, local| now < local.until);
+        own.quota = quota;
         self.queues.wake_all();
     }
 

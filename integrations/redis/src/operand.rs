@@ -5,11 +5,8 @@ use std::time::Duration;
 use ratecore::{Algorithm, AnyAlgorithm, Nanos, Override};
 use ratecore_algorithms::{Bounds, Terms};
 
-use crate::format::{self, Origin, Stored};
+use crate::format::{self, Origin, Stored, is_countable, is_refundable_in_place};
 use crate::rules::{Claim, Rules, Verb};
-
-/// Lua's numbers are exact up to this.
-const EXACT: u64 = 1 << 53;
 
 /// What every operand of one call is worked out from.
 #[derive(Clone, Copy)]
@@ -47,12 +44,6 @@ pub(crate) struct Expected<'a> {
     pub(crate) quota: &'a AnyAlgorithm,
     pub(crate) terms: Terms,
     pub(crate) rules: &'a Rules,
-}
-
-/// Whether the script can count exactly under `quota`. It cannot for a log of over 104 days.
-pub(crate) fn is_countable(quota: &AnyAlgorithm) -> bool {
-    let span = quota.bounds(0, 0).map(|bounds| bounds.span);
-    span.is_some_and(|span| span.is_none_or(|span| span.max(quota.limit()) < EXACT))
 }
 
 impl Expected<'_> {
@@ -99,7 +90,6 @@ impl Expected<'_> {
     /// Returns `None` if the script cannot work it out exactly.
     pub(crate) fn refund(&self, claim: &Claim, permits: u64, moment: Moment) -> Option<Vec<u8>> {
         let bounds = claim.quota.refund_bounds(&claim.admission, permits, moment.now);
-        let whole = claim.quota.bounds(moment.now, claim.quota.limit())?.amount;
         let [a, b, c, d] = claim.era;
         let fields = Fields {
             kind: b't',
@@ -111,7 +101,7 @@ impl Expected<'_> {
             ..Fields::default()
         };
         let this = Expected { quota: &claim.quota, ..*self };
-        (is_countable(&claim.quota) && whole < EXACT).then(|| this.encode(&fields, moment))
+        is_refundable_in_place(&claim.quota).then(|| this.encode(&fields, moment))
     }
 
     /// Replaces the value that had this `origin` and `start` with `new`, which has this quota and terms.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ratecore::{Algorithm, AnyAlgorithm, Decision, Nanos, Override};
 use ratecore_algorithms::{Admission, Terms};
 
-use crate::format::{Loaded, Origin, Stored};
+use crate::format::{Loaded, Origin, Stored, is_refundable_in_place};
 use crate::timeline::{ClockOffset, end_of};
 
 pub(crate) type Treatment = Override<AnyAlgorithm>;
@@ -57,7 +57,11 @@ impl Verb {
 
     /// Whether it reads the value and then replaces it, so that later calls must wait their turn.
     pub(crate) fn is_amendment(&self) -> bool {
-        matches!(self, Self::Reset | Self::Pause(_) | Self::SetOverride(..) | Self::RemoveOverride)
+        match self {
+            Self::Check(_) | Self::Peek(_) | Self::Charge { .. } => false,
+            Self::Refund(claim, _) => !is_refundable_in_place(&claim.quota),
+            Self::Reset | Self::Pause(_) | Self::SetOverride(..) | Self::RemoveOverride => true,
+        }
     }
 }
 
@@ -112,7 +116,9 @@ impl Rules {
     pub(crate) fn meet(&self, stored: &mut Stored, verb: &Verb, now: Nanos) -> bool {
         let arrives = verb.is_question() || matches!(verb, Verb::Charge { arrives: true, .. });
         let (terms, is_old) = (stored.account.terms, stored.origin == Origin::Format1);
-        if !arrives && !terms.has_own_quota() {
+        let is_completion =
+            matches!(verb, Verb::Charge { .. }) && stored.account.usage.in_use(now) == 0;
+        if !arrives && !is_completion && !terms.has_own_quota() {
             return is_old;
         }
         let has_moved = stored.change(|account| {
@@ -123,11 +129,15 @@ impl Rules {
                 }
                 _ => None,
             });
-            let ended_at = ended_at.filter(|&until| until <= now && !terms.has_own_quota());
+            let is_older = |end| account.usage.idle_at() <= account.usage.quota.refilled_at(end);
+            let ended_at =
+                ended_at.filter(|&end| end <= now && is_older(end) && !terms.has_own_quota());
             ended_at.is_some_and(|until| account.meet(&self.quota, until))
                 | account.meet(self.usual(now), now)
         });
-        stored.origin != Origin::Absent && (has_moved || is_old)
+        // Terms that have run out are dropped, which changes the value's tag.
+        let has_new_tag = has_moved || stored.account.terms != terms;
+        stored.origin != Origin::Absent && (has_new_tag || is_old)
     }
 
     /// The decision that a check would give, once the account has been met.

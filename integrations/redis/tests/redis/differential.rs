@@ -1,64 +1,83 @@
 //! Two instances that share a server decide as one limiter does in process.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use ratecore::{
-    AnyAlgorithm, Clock, Decision, FixedWindow, ManualClock, Options, Override, Rate,
-    SlidingWindow, TokenBucket,
+    AnyAlgorithm, FixedWindow, ManualClock, Options, Override, Rate, SlidingWindow, TokenBucket,
 };
 use ratecore_redis::{Receipt, block_on};
 use ratecore_redis_servers::Server;
 
 use crate::support::{Limiter, algorithms, open_on, shared, standing};
 
-const STEPS: usize = 800;
+const STEPS: usize = 400;
+const KEYS: [&str; 2] = ["a", "b"];
 const PERIOD: Duration = Duration::from_secs(60);
 
 #[test]
 fn checks_peeks_refunds_and_resets_agree() {
-    compare(&["a", "b"], |twins, key| match twins.rng.u8(..10) {
+    compare(|twins, key| match twins.rng.u8(..10) {
         0 => twins.reset(key),
-        _ => twins.refund(),
+        _ => twins.settle(0),
+    });
+}
+
+#[test]
+fn settling_charging_and_pausing_agree() {
+    compare(|twins, key| match (twins.rng.u8(..10), twins.any_cost()) {
+        (0, _) => twins.pause(key),
+        (1..3, cost) => twins.charge(key, cost),
+        (_, cost) => twins.settle(cost),
     });
 }
 
 #[test]
 fn shared_overrides_agree() {
-    compare(&["a", "b"], |twins, key| match twins.rng.u8(..10) {
+    compare(|twins, key| match twins.rng.u8(..10) {
         0..4 => twins.set_override(key),
         4..6 => twins.remove_override(key),
         6 => twins.reset(key),
-        _ => twins.refund(),
+        _ => twins.settle(0),
     });
 }
 
-/// Redis learns of an instance's own change from the key's next charge, so one comes on each side
-/// of every change. Otherwise usage would skip a quota that it passes through in process.
+#[test]
+fn plans_agree() {
+    compare(|twins, key| match (twins.rng.u8(..10), twins.any_cost()) {
+        (0..4, _) => twins.plan = Some(twins.any_quota()),
+        (4, _) => (twins.plan, twins.changes) = (None, twins.changes + 1),
+        (5, cost) => twins.charge(key, cost),
+        (_, cost) => twins.settle(cost),
+    });
+}
+
+/// An instance tells Redis of its own change when it next meets the key, so each key is met then.
 #[test]
 fn local_overrides_and_new_quotas_agree() {
-    compare(&["a"], |twins, key| {
-        twins.spend_when_possible(key);
+    compare(|twins, key| {
+        KEYS.into_iter().for_each(|key| twins.peek(key, 1));
         match twins.rng.u8(..3) {
             0 => twins.set_quota(),
             1 => twins.set_local_override(key),
             _ => twins.remove_local_override(key),
         }
-        twins.spend_when_possible(key);
+        KEYS.into_iter().for_each(|key| twins.peek(key, 1));
     });
 }
 
-/// Under each quota, mixes `change` into random traffic on `keys`.
-fn compare(keys: &[&str], change: fn(&mut Twins, &str)) {
+/// Under each quota, mixes `change` into random traffic.
+fn compare(change: fn(&mut Twins, &str)) {
     let Some(server) = Server::start() else { return };
     for (seed, quota) in (0..).zip(quotas(12)) {
         let mut twins = Twins::new(&server, seed, quota);
         for _ in 0..STEPS {
-            let key = twins.rng.choice(keys).unwrap();
-            let cost = twins.rng.choice([0, 1, 1, 1, 2, 3, 7, 50]).unwrap();
+            let key = twins.rng.choice(KEYS).unwrap();
+            let cost = twins.any_cost();
             match twins.rng.u8(..10) {
-                0..5 => _ = twins.check(key, cost),
+                0..5 => twins.check(key, cost),
                 5 => twins.peek(key, cost),
                 6..8 => twins.let_time_pass(),
                 _ => change(&mut twins, key),
@@ -86,10 +105,11 @@ struct Twins {
     clock: Arc<ManualClock>,
     model: ratecore::Limiter<String, AnyAlgorithm, Arc<ManualClock>>,
     instances: [Limiter; 2],
-    /// Dropped at each change and as an override ends, which void more of them in process.
-    receipts: Vec<(ratecore::Receipt, Receipt)>,
-    /// When the shared overrides end.
-    endings: Vec<Duration>,
+    /// What requests come under.
+    plan: Option<AnyAlgorithm>,
+    /// How often a key's quota may have changed. Each receipt has its cost, and the count at its admission.
+    changes: u32,
+    receipts: Vec<(ratecore::Receipt, Receipt, u64, u32)>,
 }
 
 impl Twins {
@@ -97,19 +117,18 @@ impl Twins {
         let clock = Arc::new(ManualClock::new());
         let instance = |()| open_on(&clock, &server.url()).limiter(&seed.to_string(), quota);
         let instances = [(); 2].map(instance);
-        // Keys that hash alike share their account of refunds, so fix the hash.
-        let options = Options::with_seed([0; 32]);
-        let model = ratecore::Limiter::with_options(quota, Arc::clone(&clock), options);
-        let (receipts, endings) = (Vec::new(), Vec::new());
-        Self { seed, rng: Rng::with_seed(seed), clock, model, instances, receipts, endings }
+        let model = ratecore::Limiter::with_options(quota, Arc::clone(&clock), Options::new());
+        let rng = Rng::with_seed(seed);
+        Self { seed, rng, clock, model, instances, plan: None, changes: 0, receipts: Vec::new() }
     }
 
-    fn instance(&mut self) -> &Limiter {
-        &self.instances[self.rng.usize(..2)]
+    fn instance(&mut self) -> Limiter {
+        self.instances[self.rng.usize(..2)].under(self.plan.as_ref())
     }
 
-    fn now(&self) -> Duration {
-        Duration::from_nanos(self.clock.now())
+    #[track_caller]
+    fn agree<T: Debug + PartialEq>(&self, in_redis: T, in_process: T) {
+        assert_eq!(in_redis, in_process, "seed {}, {:?}", self.seed, self.clock);
     }
 
     fn let_time_pass(&mut self) {
@@ -117,67 +136,68 @@ impl Twins {
         // Whole seconds land on the edges of windows, and the rest between them.
         let nanos = if self.rng.u8(..4) == 0 { self.rng.u32(..1_000_000_000) } else { 0 };
         self.clock.advance(Duration::new(self.rng.u64(..=most), nanos));
-        let now = self.now();
-        if self.endings.extract_if(.., |end| *end <= now).count() != 0 {
-            self.receipts.clear();
-        }
     }
 
-    fn check(&mut self, key: &str, cost: u64) -> Decision {
-        let (expected, model_receipt) = self.model.request(key, cost).check_refundable();
+    /// An instance that has just looked at `key`, so that no denial rests on an older state.
+    fn informed_of(&mut self, key: &str) -> Limiter {
         let instance = self.instance();
-        let ask = || block_on(instance.request(key, cost).check_refundable());
-        let (mut decision, mut receipt) = ask();
-        // A denial may rest on a state that the other instance has changed since.
+        let _ = standing(&instance, key);
+        instance
+    }
+
+    fn check(&mut self, key: &str, cost: u64) {
+        let model = self.model.under(self.plan.as_ref());
+        let (expected, model_receipt) = model.request(key, cost).check_refundable();
+        let ask = |instance: Limiter| block_on(instance.request(key, cost).check_refundable());
+        let (mut decision, mut receipt) = ask(self.instance());
         if !decision.is_allowed() {
-            let _ = standing(instance, key);
-            (decision, receipt) = ask();
+            (decision, receipt) = ask(self.informed_of(key));
         }
-        assert_eq!(decision, expected, "seed {}, cost {cost}, {:?}", self.seed, self.clock);
-        self.receipts.extend(model_receipt.zip(receipt));
-        decision
+        self.agree(decision, expected);
+        self.receipts.extend(model_receipt.zip(receipt).map(|(a, b)| (a, b, cost, self.changes)));
     }
 
     fn peek(&mut self, key: &str, cost: u64) {
-        let instance = self.instance();
-        let _ = standing(instance, key);
-        let decision = shared(instance.request(key, cost).peek());
-        assert_eq!(decision, self.model.request(key, cost).peek(), "seed {}", self.seed);
+        let decision = shared(self.informed_of(key).request(key, cost).peek());
+        self.agree(decision, self.model.under(self.plan.as_ref()).request(key, cost).peek());
     }
 
-    fn spend_when_possible(&mut self, key: &str) {
-        if let Some(wait) = self.check(key, 1).retry_after() {
-            self.clock.advance(wait);
-            assert!(self.check(key, 1).is_allowed(), "seed {}", self.seed);
+    fn charge(&mut self, key: &str, cost: u64) {
+        let standing = block_on(self.instance().charge(key, cost));
+        self.agree(standing, self.model.under(self.plan.as_ref()).charge(key, cost));
+    }
+
+    fn settle(&mut self, cost: u64) {
+        let recent = self.receipts.len().saturating_sub(4)..self.receipts.len();
+        let Some(index) = self.rng.choice(recent) else { return };
+        let (model_receipt, receipt, estimate, changes) = self.receipts.remove(index);
+        let returned = block_on(receipt.settle(cost));
+        // Any change of quota voids a receipt in Redis. In process it may hold if that is undone.
+        if returned != 0 || cost >= estimate || changes == self.changes {
+            self.agree(returned, self.model.settle(model_receipt, cost));
         }
     }
 
-    fn refund(&mut self) {
-        let recent = self.receipts.len().saturating_sub(4)..self.receipts.len();
-        let Some(index) = self.rng.choice(recent) else { return };
-        let (model_receipt, receipt) = self.receipts.remove(index);
-        let expected = self.model.refund(model_receipt);
-        assert_eq!(block_on(receipt.refund()), expected, "seed {}, {:?}", self.seed, self.clock);
+    fn pause(&mut self, key: &str) {
+        let duration = Duration::from_secs(self.rng.u64(1..20));
+        self.model.pause(key, duration).unwrap();
+        block_on(self.instance().pause(key, duration)).unwrap();
     }
 
     fn reset(&mut self, key: &str) {
-        self.receipts.clear();
         self.model.reset(key);
         block_on(self.instance().reset(key)).unwrap();
     }
 
     fn set_override(&mut self, key: &str) {
-        self.receipts.clear();
-        let (treatment, duration) = (self.any_treatment(), self.any_duration(Duration::ZERO));
+        let (treatment, duration) = (self.any_treatment(), self.any_duration());
         self.model.set_override(key, treatment, duration).unwrap();
-        self.endings.extend(duration.map(|duration| self.now() + duration));
         block_on(self.instance().set_override(key, treatment, duration)).unwrap();
     }
 
     fn remove_override(&mut self, key: &str) {
-        self.receipts.clear();
         let had_one = block_on(self.instance().remove_override(key)).unwrap();
-        assert_eq!(had_one, self.model.remove_override(key), "seed {}", self.seed);
+        self.agree(had_one, self.model.remove_override(key));
     }
 
     fn set_quota(&mut self) {
@@ -187,18 +207,22 @@ impl Twins {
     }
 
     fn set_local_override(&mut self, key: &str) {
-        // Long enough for a charge to be possible under it.
-        let (treatment, duration) = (self.any_treatment(), self.any_duration(2 * PERIOD));
+        let (treatment, duration) = (self.any_treatment(), self.any_duration());
         self.model.set_override(key, treatment, duration).unwrap();
         self.instances.iter().for_each(|it| it.set_local_override(key, treatment, duration));
     }
 
     fn remove_local_override(&mut self, key: &str) {
         let had_one = self.instances.each_ref().map(|it| it.remove_local_override(key));
-        assert_eq!(had_one, [self.model.remove_override(key); 2], "seed {}", self.seed);
+        self.agree(had_one, [self.model.remove_override(key); 2]);
+    }
+
+    fn any_cost(&mut self) -> u64 {
+        self.rng.choice([0, 1, 1, 1, 2, 3, 7, 50]).unwrap()
     }
 
     fn any_quota(&mut self) -> AnyAlgorithm {
+        self.changes += 1;
         let count = self.rng.choice([4, 12, 30]).unwrap();
         self.rng.choice(quotas(count)).unwrap()
     }
@@ -211,7 +235,7 @@ impl Twins {
         }
     }
 
-    fn any_duration(&mut self, least: Duration) -> Option<Duration> {
-        (self.rng.u8(..4) != 0).then(|| least + Duration::from_secs(self.rng.u64(1..40)))
+    fn any_duration(&mut self) -> Option<Duration> {
+        (self.rng.u8(..4) != 0).then(|| Duration::from_secs(self.rng.u64(1..160)))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
+use ratecore::{Gcra, Rate};
 use ratecore_redis::{OnOutage, Store, block_on};
 use ratecore_redis_servers::Server;
 
@@ -40,14 +41,15 @@ fn for_each_loss(test: fn(&Limiter, &dyn Fn())) {
     let Some(server) = Server::start() else { return };
     let proxy = Proxy::start(&server, Duration::ZERO);
     let store = Store::builder(proxy.url()).timeout(TIMEOUT).open().unwrap();
+    let quota = Gcra::new(Rate::per_day(10), 10).unwrap().into();
     for loss in [Loss::HangUp, Loss::Silence] {
-        let limiter = store.limiter_with(&format!("{loss:?}"), permits(10), OnOutage::DenyAll);
+        let limiter = store.limiter_with(&format!("{loss:?}"), quota, OnOutage::DenyAll);
         test(&limiter, &|| proxy.lose_next_reply(loss));
     }
 }
 
 #[test]
-fn a_distant_instance_gets_its_turn_at_a_key_that_a_near_one_keeps_busy() {
+fn a_distant_instance_needs_one_round_trip_for_a_key_that_a_near_one_keeps_busy() {
     const QUOTA: u64 = 1_000_000;
     const CHECKS: u64 = 20;
 
@@ -69,7 +71,7 @@ fn a_distant_instance_gets_its_turn_at_a_key_that_a_near_one_keeps_busy() {
         has_turns
     });
     assert!(has_turns);
-    // Luck alone would get a write through now and then, after many tries.
+    // A call is sent again if the machine stalls under it.
     let tries = proxy.script_calls();
-    assert!((CHECKS + 1..=8 * CHECKS).contains(&tries), "{tries} tries");
+    assert!((CHECKS..CHECKS + 5).contains(&tries), "{tries} tries");
 }

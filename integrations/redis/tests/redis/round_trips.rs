@@ -42,7 +42,9 @@ fn concurrent_checks_of_many_keys_share_script_calls_and_not_their_failures() {
 
     let decisions = block_on(join_all((0..1_000).map(|key| limiter.check(&key.to_string()))));
     for (key, decision) in decisions.iter().enumerate() {
-        assert_eq!((decision.remaining(), decision.is_fallback()), (1, key == 500), "{key}");
+        // The one that is decided alone goes on from the permit that it was seen to spend.
+        let expected = if key == 500 { (0, true) } else { (1, false) };
+        assert_eq!((decision.remaining(), decision.is_fallback()), expected, "{key}");
     }
     assert!(server.script_calls() < 1_000, "{}", server.script_calls());
 }
