@@ -6,13 +6,12 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use ratecore::{Clock, Decision, Gcra, NoRoom, Rate, SlidingLog};
+use ratecore::{Clock, Gcra, NoRoom, Rate, SlidingLog};
 
 use crate::Error;
 use crate::config::{self, OnOutage, Place};
-use crate::usage::{Backend, Usage, options, same_memory};
+use crate::store::{Backend, Usage, options, same_memory};
 
 const DEFAULT_MEMORY: usize = 128 << 20;
 
@@ -72,72 +71,25 @@ impl<C: Clock> Blocks<C> {
         self.ledger.terms.set_quota(self.term)
     }
 
-    /// The denial for an address that is blocked.
-    #[inline]
-    pub(crate) fn denial(&self, ip: IpAddr) -> Option<Decision> {
-        let term = self.ledger.terms.local.peek(&ip);
-        let wait = term.retry_after().filter(|_| !term.is_overflow())?;
-        Some(blocked_for(wait))
-    }
-
-    /// Counts a rejection, and returns the denial if that starts a block.
-    pub(crate) fn strike(&self, ip: IpAddr) -> Option<Decision> {
-        let Ledger { strikes, terms, .. } = &*self.ledger;
-        if !is_last(&strikes.local.check(&ip)) {
-            return None;
-        }
-        strikes.local.reset(&ip);
-        let _ = terms.local.check(&ip);
-        self.denial(ip)
-    }
-
     pub(crate) fn lift(&self, ip: IpAddr) -> Result<(), Error> {
         self.ledger.terms.reset(&ip).and(self.ledger.strikes.reset(&ip))
     }
+}
 
-    #[cfg(feature = "redis")]
-    pub(crate) fn shared(&self, ip: IpAddr) -> Option<SharedBlocks> {
-        let Ledger { strikes, terms, .. } = &*self.ledger;
-        Some(SharedBlocks { strikes: strikes.shared.clone()?, terms: terms.shared.clone()?, ip })
+impl<C> Blocks<C> {
+    /// Each address's recent rejections.
+    pub(crate) fn strikes(&self) -> &Usage<IpAddr, SlidingLog, C> {
+        &self.ledger.strikes
+    }
+
+    /// Denies an address for as long as it is blocked.
+    #[inline]
+    pub(crate) fn terms(&self) -> &Usage<IpAddr, Gcra, C> {
+        &self.ledger.terms
     }
 }
 
-/// One address's strikes and term, in Redis.
-#[cfg(feature = "redis")]
-pub(crate) struct SharedBlocks {
-    strikes: ratecore_redis::Limiter<IpAddr, SlidingLog>,
-    terms: ratecore_redis::Limiter<IpAddr, Gcra>,
-    ip: IpAddr,
-}
-
-#[cfg(feature = "redis")]
-impl SharedBlocks {
-    /// Denies while the address is blocked.
-    pub(crate) fn guard(&self) -> ratecore_redis::Request {
-        self.terms.request(&self.ip, 1).uncharged()
-    }
-
-    /// As [`Blocks::strike`], within the timeout of the request that began at `start`.
-    pub(crate) async fn strike(self, start: std::time::Instant) -> Option<Decision> {
-        let spend = |request: ratecore_redis::Request| request.timed_from(start).check_refundable();
-        if !is_last(&spend(self.strikes.request(&self.ip, 1)).await.0) {
-            return None;
-        }
-        drop(self.strikes.reset(&self.ip));
-        let (term, _) = spend(self.terms.request(&self.ip, 1)).await;
-        Some(blocked_for(term.reset_after()))
-    }
-}
-
-/// Nobody is blocked for rejections that an outage caused.
+/// In an outage, `deny-all` must not make every address look blocked.
 fn lenient(on_outage: OnOutage) -> OnOutage {
     if on_outage == OnOutage::DenyAll { OnOutage::AdmitAll } else { on_outage }
-}
-
-fn is_last(strike: &Decision) -> bool {
-    strike.remaining() == 0 && !strike.is_overflow()
-}
-
-pub(crate) fn blocked_for(wait: Duration) -> Decision {
-    Decision::new(0, 0, wait).denied(Some(wait))
 }

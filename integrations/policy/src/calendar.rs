@@ -33,7 +33,6 @@ impl<C: Clock> Calendar<C> {
     }
 
     /// The Unix time, if it is not the system's.
-    #[cfg(feature = "redis")]
     pub(crate) fn injected(&self) -> Option<Duration> {
         self.anchor.map(|_| self.unix_time())
     }

@@ -1,135 +1,69 @@
-//! One request's way through the rules: who it is, which limits apply, and what they say.
+//! One request's way through the rules, wherever usage is kept.
+//!
+//! [`Rules::question`] says what to ask of the store. A [`Ruling`] reads the answer, and names any
+//! further [`Step`] for the store to take. [`Rules::conclude`] then gives the verdict. None of them
+//! waits, so a store in memory needs no future.
 
-#[cfg(feature = "redis")]
-mod shared;
+mod ruling;
 
 use std::ptr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrayvec::ArrayVec;
-use ratecore::{Clock, Decision, check_all};
+use ratecore::Clock;
 
-#[cfg(feature = "redis")]
-pub(crate) use self::shared::Inquiry;
+pub(crate) use self::ruling::{Answer, Ruling, Step};
 use crate::Request;
 use crate::attribute::Facts;
 use crate::block::Blocks;
-use crate::calendar::Calendar;
 use crate::compile::{MAX_LIMITS, Policy, Rules};
 use crate::config::{Headers, Reset};
 use crate::limit::Limit;
 use crate::observe::Offender;
 use crate::routes::Match;
-use crate::verdict::{Attempt, Outcome, Payment, Status, Verdict};
+use crate::verdict::{Attempt, Outcome, Status, Verdict};
 
 /// A limit that applies, and the route that led to it.
-struct Claim<'a, C> {
-    policy: &'a Policy<C>,
-    limit: &'a Limit<C>,
-    route: Option<Match<'a>>,
+pub(crate) struct Claim<'a, C> {
+    pub(crate) policy: &'a Policy<C>,
+    pub(crate) limit: &'a Limit<C>,
+    pub(crate) route: Option<Match<'a>>,
 }
 
 /// A path with two readings can come under two policies.
-const MAX_CLAIMS: usize = 2 * MAX_LIMITS;
+pub(crate) const MAX_CLAIMS: usize = 2 * MAX_LIMITS;
 
-type Claims<'a, C> = ArrayVec<Claim<'a, C>, MAX_CLAIMS>;
+pub(crate) type Claims<'a, C> = ArrayVec<Claim<'a, C>, MAX_CLAIMS>;
 
-/// What the limits and the blocks say together.
-struct Ruling {
-    decision: Decision,
-    outcome: Outcome,
-}
-
-impl Ruling {
-    #[inline]
-    fn new<C>(decision: Decision, policy: &Policy<C>) -> Self {
-        let outcome = match decision.is_allowed() {
-            true => Outcome::Admitted,
-            false if policy.dry_run => Outcome::DryRun,
-            false => Outcome::Rejected,
-        };
-        Self { decision, outcome }
-    }
-
-    fn blocked(decision: Decision) -> Self {
-        Self { decision, outcome: Outcome::Blocked }
-    }
-
-    fn is_strike(&self) -> bool {
-        self.outcome == Outcome::Rejected
-    }
-
-    /// Takes in the block that this rejection started, if any. The wait must outlast both.
-    fn escalate(&mut self, block: Option<Decision>) {
-        if let Some(block) = block {
-            let wait = self.decision.retry_after();
-            *self = Self::blocked(self.decision.denied(wait.and(wait.max(block.retry_after()))));
-        }
-    }
+/// Asks a store to charge all of `claims`, or none if one denies or the address is blocked.
+pub(crate) struct Question<'c, 'a, C> {
+    /// There is at least one.
+    pub(crate) claims: &'c [Claim<'a, C>],
+    /// `None` if the request can neither be blocked nor earn a strike.
+    pub(crate) blocks: Option<&'a Blocks<C>>,
 }
 
 impl<C: Clock> Rules<C> {
-    pub(crate) fn check(&self, request: &impl Request, calendar: &Calendar<C>) -> Verdict<C> {
-        let facts = self.facts(request);
-        let mut claims = Claims::new();
-        self.gather(&facts, &mut claims);
-        let Some(first) = claims.first() else { return Verdict::unlimited() };
-
-        if let Some(denial) = self.blocks_for(first.policy).and_then(|it| it.denial(facts.ip)) {
-            let offender = || Offender::new(request, &self.routes, facts.address);
-            let (limit, ruling) = ((first.policy, first.limit), Ruling::blocked(denial));
-            return self.conclude(limit, ruling, calendar, offender);
-        }
-        if claims.len() == 1 && !first.limit.counts_failures {
-            let Claim { limit, route, .. } = *first;
-            let decision = limit.ledger.usage.local.check(&limit.key.caller(&facts.by(route)));
-            return self.rule(first, decision, &facts, calendar);
-        }
-        self.check_together(&claims, &facts, calendar)
-    }
-
-    #[inline(never)]
-    fn check_together(
-        &self,
-        claims: &[Claim<'_, C>],
-        facts: &Facts<'_, impl Request>,
-        calendar: &Calendar<C>,
-    ) -> Verdict<C> {
-        let mut attempt = Attempt::none();
-        let (claim, decision) = charge_together(claims, facts, &mut attempt);
-        Verdict { attempt, ..self.rule(claim, decision, facts, calendar) }
-    }
-
-    /// From the binding limit's decision to the verdict, with a strike for a rejection.
+    /// `None` if no limit applies. The caller lends the room for `claims`, which is too large to move.
     #[inline(always)]
-    fn rule(
-        &self,
-        &Claim { policy, limit, .. }: &Claim<'_, C>,
-        decision: Decision,
-        facts: &Facts<'_, impl Request>,
-        calendar: &Calendar<C>,
-    ) -> Verdict<C> {
-        let mut ruling = Ruling::new(decision, policy);
-        if let Some(blocks) = self.blocks_for(policy).filter(|_| ruling.is_strike()) {
-            ruling.escalate(blocks.strike(facts.ip));
-        }
-        self.conclude((policy, limit), ruling, calendar, || {
-            Offender::new(facts.request, &self.routes, facts.address)
-        })
-    }
-
-    #[inline]
-    fn blocks_for(&self, policy: &Policy<C>) -> Option<&Blocks<C>> {
-        self.blocks.as_ref().filter(|_| !policy.dry_run)
+    pub(crate) fn question<'c, 'a>(
+        &'a self,
+        facts: &Facts<'a, impl Request>,
+        claims: &'c mut Claims<'a, C>,
+    ) -> Option<Question<'c, 'a, C>> {
+        self.gather(facts, claims);
+        let is_enforced = !claims.first()?.policy.dry_run;
+        Some(Question { claims, blocks: self.blocks.as_ref().filter(|_| is_enforced) })
     }
 
     /// Counts and logs the ruling of the binding limit.
     #[inline(always)]
-    fn conclude<'a>(
+    pub(crate) fn conclude<'a>(
         &self,
         (policy, limit): (&Policy<C>, &Limit<C>),
-        Ruling { decision, outcome }: Ruling,
-        calendar: &Calendar<C>,
+        Ruling { decision, outcome, .. }: Ruling,
+        unix_time: impl FnOnce() -> Duration,
         offender: impl FnOnce() -> Offender<'a>,
     ) -> Verdict<C> {
         let is_dry_run = policy.dry_run;
@@ -145,7 +79,7 @@ impl<C: Clock> Rules<C> {
             status: Some(Status { policy: policy.name, outcome, decision, needs_challenge }),
             reset_from: has_headers.then(|| match self.response.reset {
                 Reset::Seconds => Default::default(),
-                Reset::Unix => calendar.unix_time(),
+                Reset::Unix => unix_time(),
             }),
             problem_type: self
                 .problem_type
@@ -157,7 +91,7 @@ impl<C: Clock> Rules<C> {
     }
 
     #[inline(always)]
-    fn facts<'a, R: Request>(&self, request: &'a R) -> Facts<'a, R> {
+    pub(crate) fn facts<'a, R: Request>(&self, request: &'a R) -> Facts<'a, R> {
         let address = match &self.proxies {
             Some((header, client_ip)) => client_ip.address(request.peer(), request.header(header)),
             None => request.peer().to_canonical(),
@@ -210,30 +144,4 @@ impl<C: Clock> Rules<C> {
             self.claim(None, facts, claims);
         }
     }
-}
-
-/// Charges all of `claims` or none, and returns the binding one. There must be at least one.
-fn charge_together<'c, 'a, C: Clock>(
-    claims: &'c [Claim<'a, C>],
-    facts: &Facts<'a, impl Request>,
-    attempt: &mut Attempt<C>,
-) -> (&'c Claim<'a, C>, Decision) {
-    let mut readings = ArrayVec::<_, MAX_CLAIMS>::new();
-    readings.extend(claims.iter().map(|claim| facts.by(claim.route)));
-    let mut callers = ArrayVec::<_, MAX_CLAIMS>::new();
-    callers
-        .extend(claims.iter().zip(&readings).map(|(claim, facts)| claim.limit.key.caller(facts)));
-    let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
-    for (claim, caller) in claims.iter().zip(&callers) {
-        requests.push(claim.limit.ledger.usage.local.request(caller, 1));
-    }
-    let outcome = check_all(requests.as_mut_slice());
-    for (claim, request) in
-        claims.iter().zip(requests.drain(..)).filter(|(claim, _)| claim.limit.counts_failures)
-    {
-        if let Some(receipt) = request.receipt() {
-            attempt.keep(Payment::Local(Arc::clone(&claim.limit.ledger), receipt));
-        }
-    }
-    (&claims[outcome.binding.unwrap_or(0)], outcome.decision)
 }

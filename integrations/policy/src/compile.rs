@@ -14,9 +14,7 @@ use crate::error::unknown;
 use crate::limit::{Context, Limit};
 use crate::observe::Counters;
 use crate::routes::{self, Routes};
-#[cfg(feature = "redis")]
-use crate::store::Store;
-use crate::usage::Backend;
+use crate::store::{Backend, Store};
 use crate::{Error, PolicyName};
 
 pub(crate) const MAX_NAME: usize = 48;
@@ -46,8 +44,6 @@ pub(crate) struct Rules<C> {
     /// As a JSON string, if rejections are problems.
     pub(crate) problem_type: Option<Arc<str>>,
     pub(crate) store_settings: Option<config::Store>,
-    #[cfg(feature = "redis")]
-    pub(crate) store: Option<Store>,
 }
 
 impl<C> Rules<C> {
@@ -74,6 +70,7 @@ pub(crate) struct Compiler<'a, C> {
     pub(crate) config: &'a Config,
     pub(crate) previous: Option<&'a Rules<C>>,
     pub(crate) calendar: &'a Calendar<C>,
+    pub(crate) store: Option<&'a Store>,
 }
 
 impl<C: Clock + Clone> Compiler<'_, C> {
@@ -85,18 +82,7 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         if self.previous.is_some_and(|previous| previous.store_settings != config.store) {
             return Err(root.at("store").error("the store cannot change without a restart"));
         }
-        #[cfg(not(feature = "redis"))]
-        if config.store.is_some() {
-            let cause = "a store needs the `redis` feature of ratecore-tower or ratecore-policy";
-            return Err(root.at("store").error(cause));
-        }
-        #[cfg(feature = "redis")]
-        let store = self.store()?;
-        let backend = Backend {
-            clock: &self.calendar.clock,
-            #[cfg(feature = "redis")]
-            store: store.as_ref(),
-        };
+        let backend = Backend { clock: &self.calendar.clock, store: self.store };
         let mut routes = routes::Builder::default();
         for (at, text) in config.exempt.iter().enumerate() {
             routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
@@ -123,8 +109,6 @@ impl<C: Clock + Clone> Compiler<'_, C> {
             response: config.response.clone(),
             problem_type: problem_type(&config.response, &root.at("response"))?,
             store_settings: config.store.clone(),
-            #[cfg(feature = "redis")]
-            store,
         };
         if let Some(name) = &config.fallback {
             let found = rules.policy(name.trim());
@@ -132,15 +116,6 @@ impl<C: Clock + Clone> Compiler<'_, C> {
                 Some(found.ok_or_else(|| root.at("fallback").error(rules.unknown_policy(name)))?);
         }
         Ok(rules)
-    }
-
-    #[cfg(feature = "redis")]
-    fn store(&self) -> Result<Option<Store>, Error> {
-        if let Some(previous) = self.previous {
-            return Ok(previous.store.clone());
-        }
-        let (place, injected) = (self.config.source.root().at("store"), self.calendar.injected());
-        self.config.store.as_ref().map(|it| Store::open(it, injected, &place)).transpose()
     }
 
     fn policy(

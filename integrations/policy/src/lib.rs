@@ -51,10 +51,8 @@ mod overrides;
 mod policies;
 mod request;
 mod routes;
-#[cfg(feature = "redis")]
 mod store;
 mod summary;
-mod usage;
 mod verdict;
 
 pub use ratecore;

@@ -12,7 +12,7 @@ use crate::attribute::{Attribute, Facts};
 use crate::condition::Test;
 use crate::config::{self, AlgorithmName, Alignment, Count, Place};
 use crate::key::{AnyCaller, Chain};
-use crate::usage::{Backend, Usage, options, same_memory};
+use crate::store::{Backend, Usage, options, same_memory};
 use crate::{Error, Request};
 
 /// A strict window holds a permit for up to a segment too long. With this many, a steady caller

@@ -41,8 +41,8 @@ impl Counters {
 /// What the log says of a request that is over a limit.
 pub(crate) struct Offender<'a> {
     /// The method, the path, the tenant, the user and the client.
-    texts: [Option<Cow<'a, str>>; 5],
-    ip: IpAddr,
+    pub(crate) texts: [Option<Cow<'a, str>>; 5],
+    pub(crate) ip: IpAddr,
 }
 
 impl<'a> Offender<'a> {
@@ -51,11 +51,6 @@ impl<'a> Offender<'a> {
         let (method, path) = (Some(request.method()), Some(routes.loggable(request.path())));
         let texts = [method, path, known("tenant"), known("user"), known("client")];
         Self { texts: texts.map(|text| text.map(shortened).map(Cow::from)), ip }
-    }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn into_owned(self) -> Offender<'static> {
-        Offender { texts: self.texts.map(|text| Some(text?.into_owned().into())), ip: self.ip }
     }
 
     pub(crate) fn log(&self, policy: &PolicyName, limit: &str, outcome: Outcome) {

@@ -13,8 +13,6 @@ use crate::config::{self, Treatment};
 use crate::error::unknown;
 use crate::key::{Caller, Combination};
 use crate::limit::Ledger;
-#[cfg(feature = "redis")]
-use crate::store::wait_for;
 
 /// An override, checked against its limit.
 pub(crate) struct Exception<C> {
@@ -126,16 +124,13 @@ impl<C: Clock> Exception<C> {
     }
 
     /// Sets it for every instance. `None` if usage is not shared.
-    #[cfg(feature = "redis")]
     pub(crate) fn set_shared(&self, unix_time: Duration) -> Option<Result<(), Error>> {
-        let (shared, left) = (self.ledger.usage.shared.as_ref()?, self.time_left(unix_time));
-        Some(wait_for("override", shared.set_override(&self.caller(), self.treatment, left)))
+        let left = self.time_left(unix_time);
+        self.ledger.usage.set_shared_override(&self.caller(), self.treatment, left)
     }
 
     /// Removes it for every instance. `None` if usage is not shared.
-    #[cfg(feature = "redis")]
     pub(crate) fn remove_shared(&self) -> Option<Result<bool, Error>> {
-        let shared = self.ledger.usage.shared.as_ref()?;
-        Some(wait_for("override", shared.remove_override(&self.caller())))
+        self.ledger.usage.remove_shared_override(&self.caller())
     }
 }

@@ -15,11 +15,10 @@ use parking_lot::Mutex;
 use ratecore::{Clock, NoRoom, Stats, SystemClock};
 
 use crate::calendar::Calendar;
-#[cfg(feature = "redis")]
-use crate::check::Inquiry;
 use crate::compile::{Compiler, MAX_NAME, Rules};
 use crate::config::Config;
 use crate::overrides::Exception;
+use crate::store::{Store, memory};
 use crate::{Error, Request, Verdict, summary};
 
 /// The name of a policy that exists.
@@ -47,7 +46,8 @@ pub struct Policies<C = SystemClock>(Arc<Shared<C>>);
 struct Shared<C> {
     rules: ArcSwap<Rules<C>>,
     calendar: Calendar<C>,
-    is_shared: bool,
+    /// `None` if usage is kept in this process.
+    store: Option<Store>,
     /// Also makes changes come one at a time.
     changes: Mutex<Changes<C>>,
 }
@@ -95,7 +95,12 @@ impl<C: Clock + Clone> Policies<C> {
     }
 
     fn start(config: &Config, calendar: Calendar<C>) -> Result<Self, Error> {
-        let (rules, configured) = compile(config, None, &calendar)?;
+        let place = config.source.root().at("store");
+        let open = |settings| Store::open(settings, calendar.injected(), &place);
+        let store = config.store.as_ref().map(open).transpose()?;
+        let compiler =
+            Compiler { config, previous: None, calendar: &calendar, store: store.as_ref() };
+        let (rules, configured) = compile(&compiler)?;
         let changes =
             Changes { attached: BTreeSet::new(), configured, at_run_time: Exceptions::new() };
         activate(&rules, &changes.configured, &changes, calendar.unix_time())
@@ -103,7 +108,7 @@ impl<C: Clock + Clone> Policies<C> {
         Ok(Self(Arc::new(Shared {
             rules: ArcSwap::from_pointee(rules),
             calendar,
-            is_shared: config.store.is_some(),
+            store,
             changes: Mutex::new(changes),
         })))
     }
@@ -115,10 +120,11 @@ impl<C: Clock + Clone> Policies<C> {
     /// As for [`new`](Policies::new), or if `config` lacks a policy that is attached in code or
     /// changes a memory budget or the store. The old configuration then stays.
     pub fn reload(&self, config: &Config) -> Result<(), Error> {
-        let Shared { rules: current, calendar, changes, .. } = &*self.0;
+        let Shared { rules: current, calendar, store, changes } = &*self.0;
         let mut changes = changes.lock();
         let old = Guard::into_inner(self.rules());
-        let (rules, configured) = compile(config, Some(&old), calendar)?;
+        let compiler = Compiler { config, previous: Some(&old), calendar, store: store.as_ref() };
+        let (rules, configured) = compile(&compiler)?;
         if let Some(name) =
             changes.attached.iter().find(|name| rules.policy(name.as_str()).is_none())
         {
@@ -157,21 +163,21 @@ impl<C: Clock> Policies<C> {
     /// code calls [`check_async`](Self::check_async) instead.
     #[inline]
     pub fn check(&self, request: &impl Request) -> Verdict<C> {
-        #[cfg(feature = "redis")]
-        if self.is_shared() {
-            return self.check_blocking(request);
+        match &self.0.store {
+            Some(store) => self.check_blocking(store, request),
+            None => memory::check(&self.0.rules.load(), request, &self.0.calendar),
         }
-        self.0.rules.load().check(request, &self.0.calendar)
     }
 
-    #[cfg(feature = "redis")]
     #[inline(never)]
-    fn check_blocking(&self, request: &impl Request) -> Verdict<C> {
-        let inquiry = Inquiry::new(Guard::into_inner(self.rules()), request);
-        ratecore_redis::block_on(inquiry.verdict(self.clone()))
+    fn check_blocking(&self, store: &Store, request: &impl Request) -> Verdict<C> {
+        store.check(Guard::into_inner(self.rules()), request, || self.0.calendar.unix_time())
     }
 
     /// [`check`](Self::check), as a future that borrows nothing and runs on any executor.
+    ///
+    /// Dropping the future does not call the check off. The request is still charged if it is
+    /// admitted, and still counts towards a block if it is rejected.
     pub fn check_async(
         &self,
         request: &impl Request,
@@ -179,18 +185,17 @@ impl<C: Clock> Policies<C> {
     where
         C: Send + Sync + 'static,
     {
-        #[cfg(feature = "redis")]
-        if self.is_shared() {
-            let inquiry = Inquiry::new(Guard::into_inner(self.rules()), request);
-            return Box::pin(inquiry.verdict(self.clone()));
-        }
-        Box::pin(std::future::ready(self.check(request)))
+        let Some(store) = &self.0.store else {
+            return Box::pin(std::future::ready(self.check(request)));
+        };
+        let (rules, this) = (Guard::into_inner(self.rules()), self.clone());
+        Box::pin(store.check_async(rules, request, move || this.0.calendar.unix_time()))
     }
 
     /// Whether usage is kept in a store. No reload changes that.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        cfg!(feature = "redis") && self.0.is_shared
+        self.0.store.is_some()
     }
 
     /// A policy's name for [`Request::policy`]. No reload can remove the policy from then on.
@@ -214,20 +219,14 @@ impl<C: Clock> Policies<C> {
             .rules
             .load()
             .limits()
-            .map(|limit| (limit.name.clone(), limit.ledger.usage.local.stats()))
+            .map(|limit| (limit.name.clone(), limit.ledger.usage.stats()))
             .collect()
-    }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn calendar(&self) -> &Calendar<C> {
-        &self.0.calendar
     }
 
     /// The rules in force, with their store ready for use.
     fn rules(&self) -> Guard<Arc<Rules<C>>> {
         let rules = self.0.rules.load();
-        #[cfg(feature = "redis")]
-        if let Some(store) = &rules.store {
+        if let Some(store) = &self.0.store {
             store.keep_time(|| self.0.calendar.unix_time());
         }
         rules
@@ -241,11 +240,9 @@ impl<C: Clock> Changes<C> {
 }
 
 fn compile<C: Clock + Clone>(
-    config: &Config,
-    previous: Option<&Rules<C>>,
-    calendar: &Calendar<C>,
+    compiler: &Compiler<'_, C>,
 ) -> Result<(Rules<C>, Exceptions<C>), Error> {
-    let rules = Compiler { config, previous, calendar }.rules()?;
+    let (config, rules) = (compiler.config, compiler.rules()?);
     let mut exceptions = Exceptions::new();
     for (at, settings) in config.overrides.iter().enumerate() {
         let place = config.source.root().at("override").at(at);

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Clock, Decision, Receipt, SystemClock};
+use ratecore::{Clock, Decision, SystemClock};
 
 use crate::PolicyName;
 use crate::compile::MAX_FAILURE_LIMITS;
-use crate::limit::Ledger;
+use crate::limit::Limit;
+use crate::store::Payment;
 
 /// What became of a request that a policy applied to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -167,13 +168,7 @@ impl<C> Verdict<C> {
 impl<C: Clock> Verdict<C> {
     /// Takes the request off the limits that count only failures. It does not wait for a store.
     pub fn succeeded(&mut self) {
-        for payment in self.attempt.0.iter_mut().filter_map(Option::take) {
-            match payment {
-                Payment::Local(ledger, receipt) => drop(ledger.usage.local.refund(receipt)),
-                #[cfg(feature = "redis")]
-                Payment::Shared(receipt) => drop(receipt.refund()),
-            }
-        }
+        self.attempt.0.iter_mut().filter_map(Option::take).for_each(Payment::refund);
     }
 }
 
@@ -193,18 +188,17 @@ impl<C> Attempt<C> {
         Self([None, None])
     }
 
+    /// Keeps what was paid to `limit`, if that counts only failures.
+    ///
     /// Only a path with two readings can bring more receipts than fit. Those stay charged.
-    pub(crate) fn keep(&mut self, payment: Payment<C>) {
-        if let Some(place) = self.0.iter_mut().find(|place| place.is_none()) {
-            *place = Some(payment);
+    #[inline]
+    pub(crate) fn keep(&mut self, limit: &Limit<C>, payment: impl FnOnce() -> Option<Payment<C>>) {
+        if limit.counts_failures
+            && let Some(place) = self.0.iter_mut().find(|place| place.is_none())
+        {
+            *place = payment();
         }
     }
-}
-
-pub(crate) enum Payment<C> {
-    Local(Arc<Ledger<C>>, Receipt),
-    #[cfg(feature = "redis")]
-    Shared(ratecore_redis::Receipt),
 }
 
 /// The makings of a 429 response, apart from [`Verdict::headers`].

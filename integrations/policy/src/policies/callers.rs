@@ -34,7 +34,6 @@ impl<C: Clock> Policies<C> {
     pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
         let mut changes = self.0.changes.lock();
         let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
-        #[cfg(feature = "redis")]
         if let Some(outcome) = exception.set_shared(now) {
             return outcome;
         }
@@ -60,7 +59,6 @@ impl<C: Clock> Policies<C> {
     pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
         let mut changes = self.0.changes.lock();
         let exception = self.caller(limit, key)?;
-        #[cfg(feature = "redis")]
         if let Some(outcome) = exception.remove_shared() {
             return outcome;
         }

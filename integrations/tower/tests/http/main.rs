@@ -2,13 +2,16 @@
 
 #[path = "../../examples/server/app.rs"]
 mod app;
+mod deployment;
 mod frameworks;
 mod grpc;
 mod harness;
 mod keys;
 mod logs;
+mod relay;
 mod retry;
 mod saas;
 mod shared;
+mod shared_under_stress;
 mod tenant_api;
 mod throttle;

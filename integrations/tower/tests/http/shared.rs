@@ -9,6 +9,7 @@ use ratecore_tower::{Policies, RateLimitLayer};
 use tower::limit::ConcurrencyLimit;
 use tower::{Layer, Service, ServiceExt};
 
+use crate::deployment::Get;
 use crate::harness::{Call, Demo, HOUR, MINUTE, config, held_for, only_policy, seconds_in};
 use crate::{logs, tenant_api, throttle};
 
@@ -181,7 +182,10 @@ async fn without_redis_an_instance_starts_and_does_as_configured() {
 
     let limiting = start("").await;
     assert_eq!(alice(&limiting).admits(3).await.retry_after(), Some(held_for(MINUTE)));
-    assert_eq!(alice(&limiting).admits(0).await.retry_after(), Some(HOUR));
+    // A rejection that is made without Redis is no strike, so no block lengthens the wait.
+    for _ in 0..5 {
+        assert_eq!(alice(&limiting).admits(0).await.retry_after(), Some(held_for(MINUTE)));
+    }
     assert!(logs::take().contains("deciding without Redis"));
     let error = limiting.policies.reset("only", &ALICE).unwrap_err().to_string();
     assert!(error.starts_with("reset: Redis is unavailable"), "{error}");
@@ -242,26 +246,10 @@ fn a_bad_store_is_named_with_its_line_and_without_its_password() {
 
 #[test]
 fn a_variable_selects_the_store_and_a_blocking_check_uses_it() {
-    struct Anyone;
-
-    impl ratecore_tower::policy::Request for Anyone {
-        fn method(&self) -> &str {
-            "GET"
-        }
-
-        fn path(&self) -> &str {
-            "/"
-        }
-
-        fn peer(&self) -> std::net::IpAddr {
-            [192, 0, 2, 1].into()
-        }
-    }
-
     let Some(server) = Server::start() else { return };
     let variables = [("RATECORE_STORE_URL", format!(" \"{}\" ", server.url()))];
     let config = config(&(only_policy(THREE_A_MINUTE) + "[store]\ntimeout = '10s'"));
     let config = config.with_environment(variables).unwrap();
-    let admits = |_: &u8| Policies::new(&config).unwrap().check(&Anyone).rejection().is_none();
+    let admits = |_: &u8| Policies::new(&config).unwrap().check(&Get("/", 1)).rejection().is_none();
     assert_eq!((0..5).filter(admits).count(), 3);
 }

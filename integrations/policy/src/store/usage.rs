@@ -1,27 +1,24 @@
-//! Where usage is kept: in this process, or in a store that instances share.
+//! One limiter's usage, and changes to it, wherever it is kept.
 
 use std::time::Duration;
 
-use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override};
+use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override, Stats};
 
+use super::redis::{self, Store, wait_for};
 use crate::Error;
 use crate::config::{OnOutage, Place};
-#[cfg(feature = "redis")]
-use crate::store::{Store, wait_for};
 
 /// What every [`Usage`] of one set of policies is built on.
 pub(crate) struct Backend<'a, C> {
     pub(crate) clock: &'a C,
-    #[cfg(feature = "redis")]
     pub(crate) store: Option<&'a Store>,
 }
 
 /// One limit's usage, which outlives a reload.
 pub(crate) struct Usage<K, A, C> {
     /// Stays empty if there is a shared one.
-    pub(crate) local: Limiter<K, A, C>,
-    #[cfg(feature = "redis")]
-    pub(crate) shared: Option<ratecore_redis::Limiter<K, A>>,
+    pub(super) local: Limiter<K, A, C>,
+    pub(super) shared: Option<redis::Limiter<K, A>>,
 }
 
 pub(crate) fn options(memory: usize, place: &Place<'_>) -> Result<Options, Error> {
@@ -35,7 +32,6 @@ pub(crate) fn same_memory(old: usize, new: usize, place: &Place<'_>) -> Result<(
 
 impl<C: Clock + Clone> Backend<'_, C> {
     /// `on_outage` is given the store's choice, and may make another.
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub(crate) fn usage<K, A: Algorithm>(
         &self,
         name: &str,
@@ -44,7 +40,6 @@ impl<C: Clock + Clone> Backend<'_, C> {
         on_outage: fn(OnOutage) -> OnOutage,
     ) -> Usage<K, A, C> {
         Usage {
-            #[cfg(feature = "redis")]
             shared: self.store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage)),
             local: Limiter::with_options(algorithm, self.clock.clone(), options),
         }
@@ -52,17 +47,12 @@ impl<C: Clock + Clone> Backend<'_, C> {
 
     /// The Unix time from which a limit that is new at `now` lays its windows.
     pub(crate) fn start(&self, now: Duration) -> Duration {
-        #[cfg(feature = "redis")]
-        if self.store.is_some() {
-            return ratecore_redis::EPOCH;
-        }
-        now
+        self.store.map_or(now, Store::epoch)
     }
 }
 
 impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
     pub(crate) fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
-        #[cfg(feature = "redis")]
         if let Some(shared) = &self.shared {
             shared.set_quota(algorithm);
             return Ok(());
@@ -77,7 +67,6 @@ impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
         treatment: Override<A>,
         duration: Option<Duration>,
     ) -> Result<(), NoRoom> {
-        #[cfg(feature = "redis")]
         if let Some(shared) = &self.shared {
             shared.set_local_override(key, treatment, duration);
             return Ok(());
@@ -86,15 +75,36 @@ impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
     }
 
     pub(crate) fn remove_override(&self, key: &impl Key<Owned = K>) -> bool {
-        #[cfg(feature = "redis")]
         if let Some(shared) = &self.shared {
             return shared.remove_local_override(key);
         }
         self.local.remove_override(key)
     }
 
+    /// Sets an override for every instance. `None` if usage is not shared.
+    pub(crate) fn set_shared_override(
+        &self,
+        key: &impl Key<Owned = K>,
+        treatment: Override<A>,
+        duration: Option<Duration>,
+    ) -> Option<Result<(), Error>> {
+        Some(wait_for("override", self.shared.as_ref()?.set_override(key, treatment, duration)))
+    }
+
+    /// Removes an override for every instance. `None` if usage is not shared.
+    pub(crate) fn remove_shared_override(
+        &self,
+        key: &impl Key<Owned = K>,
+    ) -> Option<Result<bool, Error>> {
+        Some(wait_for("override", self.shared.as_ref()?.remove_override(key)))
+    }
+
+    /// What it holds in this process.
+    pub(crate) fn stats(&self) -> Stats {
+        self.local.stats()
+    }
+
     pub(crate) fn reset(&self, key: &impl Key<Owned = K>) -> Result<(), Error> {
-        #[cfg(feature = "redis")]
         if let Some(shared) = &self.shared {
             return wait_for("reset", shared.reset(key));
         }
