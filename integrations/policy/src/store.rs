@@ -17,6 +17,7 @@ pub(crate) use self::usage::{Backend, Usage, options, same_memory};
 use crate::limit::Ledger;
 
 /// The right to take back what one limit charged.
+#[allow(clippy::large_enum_variant, reason = "only without Redis, and a box would allocate")]
 pub(crate) enum Payment<C> {
     Local(Arc<Ledger<C>>, Receipt),
     Shared(redis::Receipt),
