@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use redis::{ConnectionAddr, ErrorKind, RedisError};
+use redis::{ErrorKind, RedisError};
+
+use crate::endpoint::Target;
 
 /// A store that cannot be opened, or a change that Redis did not confirm. No message has a password.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// A URL or another setting is wrong, or the server's certificate does not match them.
+    /// A URL or another setting is wrong, or names a server that the store cannot use.
     Setting(String),
     /// The server refused the credentials, or something that the store needs.
     Refused(String),
@@ -22,24 +24,73 @@ impl Error {
     }
 
     /// Tells what someone must put right from what may pass by itself.
-    ///
-    /// The `redis` crate gives the failures of a handshake no kinds of their own, only words.
-    pub(crate) fn from_server(address: &ConnectionAddr, cause: &RedisError) -> Self {
-        let message = format!("{address}: {cause}");
-        // A server in this state turns away even a good password or database.
-        let is_overloaded =
-            message.contains("max number of clients") || message.contains("is busy");
-        let is_refusal = cause.kind() == ErrorKind::AuthenticationFailed
-            || matches!(cause.code(), Some("NOAUTH" | "NOPERM" | "WRONGPASS"))
-            || message.contains("refused to switch database");
-        if message.contains("invalid peer certificate") {
+    pub(crate) fn from_server(target: &Target, cause: &RedisError) -> Self {
+        let message = format!("{target}: {cause}");
+        let has_sentinels = matches!(target, Target::Monitored(_));
+        // During a failover, sentinels may name a replica for a moment.
+        if is_replica(cause) && !has_sentinels {
+            Self::Setting(format!(
+                "{target} is a replica, and the store needs the primary: {cause}"
+            ))
+        } else if is_too_old(cause) {
+            Self::Setting(format!("{target} is too old: the store needs Redis 5 or later"))
+        } else if is_unknown_command(cause, "sentinel") {
+            Self::Setting(format!("{target} is not a sentinel"))
+        } else if is_unknown_command(cause, "eval") {
+            let hint = "if it is a sentinel, use redis+sentinel://host:port/name";
+            Self::Setting(format!("{target} runs no scripts; {hint}"))
+        } else if message.contains("invalid peer certificate")
+            || cause.kind() == ErrorKind::MasterNameNotFoundBySentinel
+        {
             Self::Setting(message)
-        } else if is_refusal && !is_overloaded {
+        } else if is_forbidden_in_script(cause) {
+            Self::Refused(format!("{message}; the script needs +time +mget +set"))
+        } else if is_refusal(cause) {
             Self::Refused(message)
         } else {
             Self::Unavailable(message)
         }
     }
+}
+
+/// The `redis` crate gives the failures of a handshake no kinds of their own, only words.
+pub(crate) fn is_refusal(cause: &RedisError) -> bool {
+    // A server in this state turns away even a good password or database.
+    let is_overloaded = says(cause, &["max number of clients", "is busy"]);
+    let is_refusal = cause.kind() == ErrorKind::AuthenticationFailed
+        || matches!(cause.code(), Some("NOAUTH" | "NOPERM" | "WRONGPASS"))
+        || says(cause, &["refused to switch database"])
+        || is_forbidden_in_script(cause);
+    is_refusal && !is_overloaded
+}
+
+/// The wording changed in Redis 7.2.
+fn is_forbidden_in_script(cause: &RedisError) -> bool {
+    says(cause, &["user executing the script", "acl failure in script"])
+}
+
+/// Whether the user may run the command, but not on that key.
+pub(crate) fn is_key_forbidden(cause: &RedisError) -> bool {
+    cause.code() == Some("NOPERM") && says(cause, &["permissions to access"])
+}
+
+/// Before Redis 7, an error within a script comes wrapped in one whose code is `ERR`.
+pub(crate) fn is_replica(cause: &RedisError) -> bool {
+    matches!(cause.code(), Some("READONLY" | "MASTERDOWN"))
+        || says(cause, &["-readonly ", "-masterdown "])
+}
+
+pub(crate) fn is_too_old(cause: &RedisError) -> bool {
+    says(cause, &["not allowed after non deterministic commands"])
+}
+
+fn is_unknown_command(cause: &RedisError, name: &str) -> bool {
+    says(cause, &[&format!("unknown command '{name}'"), &format!("unknown command `{name}`")])
+}
+
+fn says(cause: &RedisError, phrases: &[&str]) -> bool {
+    let message = cause.to_string().to_ascii_lowercase();
+    phrases.iter().any(|phrase| message.contains(phrase))
 }
 
 impl fmt::Display for Error {

@@ -1,4 +1,4 @@
-//! Rate limits that several instances share through Redis or Valkey, standalone or Cluster.
+//! Rate limits that several instances share through Redis or Valkey, standalone, Sentinel or Cluster.
 //!
 //! ```no_run
 //! use ratecore::Gcra;
@@ -25,6 +25,7 @@
 
 mod batch;
 mod dispatcher;
+mod endpoint;
 mod error;
 mod fallback;
 mod format;
@@ -32,16 +33,23 @@ mod job;
 mod known;
 mod limit;
 mod limiter;
+mod link;
 mod node;
 mod operand;
+mod probe;
 mod receipt;
 mod request;
 mod router;
 mod rules;
 mod script;
+mod sentinel;
 mod settings;
+mod socket;
 mod store;
 mod timeline;
+#[cfg(feature = "tls")]
+mod tls;
+mod url;
 mod wait;
 
 pub use ratecore;

@@ -10,14 +10,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redis::{
-    ConnectionInfo, ErrorKind, FromRedisValue, RedisError, RedisResult, ServerErrorKind, Value,
-};
+use redis::{ErrorKind, FromRedisValue, ServerErrorKind, Value};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
+use crate::endpoint::{Endpoint, Target};
 use crate::node::Node;
+use crate::probe::is_for_elsewhere;
 use crate::script::{Reply, ScriptCall};
 use crate::settings::Settings;
 use crate::timeline::ClockOffset;
@@ -27,52 +27,32 @@ const MAX_ATTEMPTS: usize = 4;
 /// Between surveys while something is wrong, and while nothing is.
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+/// Writes to a primary that sentinels have replaced are lost, so they are asked more often.
+const SENTINEL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Router {
-    settings: Settings,
+    settings: Rc<Settings>,
     /// The servers that the settings name come first.
     nodes: RefCell<Vec<Rc<Node>>>,
     /// The primaries, by the last slot of each of their ranges.
     owners: RefCell<BTreeMap<u16, Rc<Node>>>,
-    topology: Cell<Topology>,
-    trouble: Notify,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Topology {
-    /// Or not known yet.
-    Cluster,
-    Standalone,
-    /// One address that does not say what is behind it, such as a proxy's.
-    Hidden,
-}
-
-impl Topology {
-    /// What a failure of `CLUSTER SLOTS` shows.
-    fn from_refusal(cause: &RedisError) -> Self {
-        match cause.kind() {
-            _ if cause.detail().is_some_and(|it| it.contains("cluster support disabled")) => {
-                Self::Standalone
-            }
-            ErrorKind::Server(ServerErrorKind::ResponseError | ServerErrorKind::NoPerm) => {
-                Self::Hidden
-            }
-            _ => Self::Cluster,
-        }
-    }
+    /// Whether to ask for a map. Nothing is asked without a sign of a cluster, since some proxies
+    /// hang up on a command that they do not know.
+    may_be_cluster: Cell<bool>,
+    trouble: Rc<Notify>,
 }
 
 impl Router {
     pub(crate) fn new(settings: Settings) -> Self {
         let router = Self {
-            settings,
+            settings: Rc::new(settings),
             nodes: RefCell::default(),
             owners: RefCell::default(),
-            topology: Cell::new(Topology::Cluster),
-            trouble: Notify::new(),
+            may_be_cluster: Cell::new(false),
+            trouble: Rc::default(),
         };
-        for info in &router.settings.servers {
-            let node = router.add(info.clone());
+        for target in &router.settings.servers {
+            let node = router.add(target.clone());
             router.owners.borrow_mut().entry(SLOTS).or_insert(node);
         }
         router
@@ -88,7 +68,7 @@ impl Router {
 
     /// Whether one script call can name any keys together.
     pub(crate) fn takes_many_keys(&self) -> bool {
-        self.topology.get() == Topology::Standalone
+        !self.may_be_cluster.get() && self.owners.borrow()[&SLOTS].has_one_server()
     }
 
     /// Runs the script at most once: it is sent again only after a reply that says it was not run.
@@ -98,11 +78,7 @@ impl Router {
         loop {
             let command = call.command(with_source);
             let sent = self.settings.timeline.now();
-            let reply: RedisResult<Reply> = match is_asking {
-                true => node.query_asking(command).await,
-                false => node.query(&command).await,
-            };
-            let cause = match reply {
+            let cause = match node.call_script(&command, is_asking).await {
                 Ok(reply) => {
                     node.observe(sent, reply.unix_micros);
                     return Ok((reply, node.offset()));
@@ -111,16 +87,18 @@ impl Router {
             };
             self.trouble.notify_one();
             if cause.is_cluster_error() || cause.kind() == ServerErrorKind::CrossSlot.into() {
-                self.topology.set(Topology::Cluster);
+                self.may_be_cluster.set(true);
             }
             let redirect = cause.redirect_node().and_then(|(address, _)| address.rsplit_once(':'));
-            match redirect.and_then(|(host, port)| Some((host, port.parse().ok()?))) {
+            let redirect = redirect.and_then(|(host, port)| {
+                Some(node.endpoint()?.neighbour(host, port.parse().ok()?))
+            });
+            match redirect {
                 _ if attempts == MAX_ATTEMPTS => return Err(node.error(&cause)),
-                Some((host, port)) => {
+                Some(endpoint) => {
                     is_asking = cause.kind() == ServerErrorKind::Ask.into();
                     with_source = is_asking;
-
-                    node = self.follow(node.neighbour(host, port)).await?;
+                    node = self.follow(endpoint).await?;
                 }
                 None if cause.kind() == ServerErrorKind::NoScript.into() => with_source = true,
                 None => return Err(node.error(&cause)),
@@ -129,21 +107,23 @@ impl Router {
         }
     }
 
-    async fn follow(&self, info: ConnectionInfo) -> Result<Rc<Node>, Error> {
-        if let Some(known) = self.find(&info) {
+    async fn follow(&self, endpoint: Endpoint) -> Result<Rc<Node>, Error> {
+        if let Some(known) = self.find(&endpoint) {
             return Ok(known);
         }
-        let node = self.add(info);
+        let node = self.add(Target::Server(endpoint));
         node.connect().await.map(|()| node)
     }
 
     /// Reconnects, and follows changes to a cluster, for as long as it is polled.
     pub(crate) async fn maintain(&self) {
+        let has_sentinels = matches!(self.settings.servers[..], [Target::Monitored(_)]);
+        let interval = if has_sentinels { SENTINEL_INTERVAL } else { PROBE_INTERVAL };
         loop {
             if self.owners.borrow().range(..SLOTS).all(|(_, node)| node.is_up())
                 && self.nodes.borrow().iter().any(|node| node.is_up())
             {
-                let _ = timeout(PROBE_INTERVAL, self.trouble.notified()).await;
+                let _ = timeout(interval, self.trouble.notified()).await;
             }
             // Each node logs its own failure.
             let _ = self.survey().await;
@@ -155,22 +135,36 @@ impl Router {
     pub(crate) async fn survey(&self) -> Result<(), Error> {
         let mut known = self.nodes.borrow().clone();
         let refresh = async |node: &Rc<Node>| {
-            let _ = node.probe().await;
-            node.connect().await
+            node.follow_sentinels().await;
+            node.probe().await;
+            node.connect().await?;
+            if !self.may_be_cluster.get()
+                && node.count_servers().await.is_err_and(|cause| is_for_elsewhere(&cause))
+            {
+                self.may_be_cluster.set(true);
+            }
+            Ok(())
         };
-        let outcomes = join_all(known.iter().map(refresh)).await;
+        let mut outcomes = join_all(known.iter().map(refresh)).await;
         // A node that is cut off from the others has an old map, so do not always ask the same one.
         fastrand::shuffle(&mut known);
-        for node in known.iter().filter(|_| self.topology.get() == Topology::Cluster) {
+        for node in known.iter().filter(|_| self.may_be_cluster.get()) {
             match node.query::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS")).await {
                 Ok(ranges) if self.adopt(node, &ranges).is_some() => break,
-                Ok(_) => {}
-                Err(cause) => self.topology.set(Topology::from_refusal(&cause)),
+                Err(cause)
+                    if matches!(
+                        cause.kind(),
+                        ErrorKind::Server(ServerErrorKind::ResponseError | ServerErrorKind::NoPerm)
+                    ) =>
+                {
+                    self.may_be_cluster.set(false);
+                }
+                _ => {}
             }
         }
         let mut new = self.nodes.borrow().clone();
         new.retain(|node| !known.iter().any(|old| Rc::ptr_eq(old, node)));
-        join_all(new.iter().map(|node| node.connect())).await;
+        outcomes.extend(join_all(new.iter().map(|node| node.connect())).await);
         let is_lasting =
             |outcome: &_| matches!(outcome, Err(Error::Refused(_) | Error::Setting(_)));
         outcomes.into_iter().find(is_lasting).unwrap_or(Ok(()))
@@ -185,8 +179,9 @@ impl Router {
             for member in members {
                 let [host, port, ..] = member.as_sequence()? else { return None };
                 let host = read::<Option<String>>(host)?.unwrap_or_default();
-                let info = source.neighbour(&host, read(port)?);
-                let node = self.find(&info).unwrap_or_else(|| self.add(info));
+                let endpoint = source.endpoint()?.neighbour(&host, read(port)?);
+                let node =
+                    self.find(&endpoint).unwrap_or_else(|| self.add(Target::Server(endpoint)));
                 // The primary is listed first. Its replicas can be asked for the map when it is gone.
                 owners.entry(read(last)?).or_insert_with(|| Rc::clone(&node));
                 if !listed.iter().any(|other| Rc::ptr_eq(other, &node)) {
@@ -199,12 +194,13 @@ impl Router {
         })
     }
 
-    fn find(&self, info: &ConnectionInfo) -> Option<Rc<Node>> {
-        self.nodes.borrow().iter().find(|node| node.info.addr() == info.addr()).cloned()
+    fn find(&self, endpoint: &Endpoint) -> Option<Rc<Node>> {
+        let is_there = |other: &Endpoint| other.address == endpoint.address;
+        self.nodes.borrow().iter().find(|node| node.endpoint().is_some_and(is_there)).cloned()
     }
 
-    fn add(&self, info: ConnectionInfo) -> Rc<Node> {
-        let node = Rc::new(Node::new(info, self.settings.timeout, self.settings.timeline.clone()));
+    fn add(&self, target: Target) -> Rc<Node> {
+        let node = Rc::new(Node::new(target, Rc::clone(&self.settings), Rc::clone(&self.trouble)));
         self.nodes.borrow_mut().push(Rc::clone(&node));
         node
     }

@@ -17,7 +17,7 @@ use redis::{Cmd, FromRedisValue, ParsingError, Script, Value};
 
 use crate::EPOCH;
 
-pub(crate) const SOURCE: &str = include_str!("script.lua");
+const SOURCE: &str = include_str!("script.lua");
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 
 /// The most by which a call's time may trail the server's, whatever the timeout. Values outlive

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ratecore::Clock;
-use redis::io::tcp::TcpSettings;
-use redis::{ConnectionInfo, IntoConnectionInfo};
 
+use crate::endpoint::Target;
 use crate::timeline::Timeline;
-use crate::{Error, Store};
+use crate::{Error, Store, url};
 
-const URL_FORM: &str = "redis://[[user]:password@]host[:port][/database]";
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The settings of a [`Store`], from [`Store::builder`].
@@ -41,7 +39,7 @@ pub struct Builder {
 /// What the store's thread needs to reach the servers.
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub(crate) servers: Vec<ConnectionInfo>,
+    pub(crate) servers: Vec<Target>,
     pub(crate) prefix: String,
     pub(crate) timeout: Duration,
     pub(crate) cache_budget: usize,
@@ -97,8 +95,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If a setting is wrong, the server refuses the credentials or the database, or its
-    /// certificate is not trusted, but not if it is down.
+    /// If a setting is wrong, or the server refuses the credentials or the database, is a replica,
+    /// is older than Redis 5, or has a certificate that is not trusted. Not if it is down.
     pub fn open(self) -> Result<Store, Error> {
         let Self { urls, prefix, timeout, cache_budget, root_certificates, timeline } = self;
         if prefix.is_empty() || prefix.contains(['{', '}']) {
@@ -109,8 +107,12 @@ impl Builder {
         if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&timeout) {
             return Err(Error::Setting(format!("a timeout is 1 ms to a minute, not {timeout:?}")));
         }
-        let servers = urls.iter().map(|url| server(url.trim(), root_certificates.as_deref()));
-        let servers = servers.collect::<Result<_, _>>()?;
+        let servers = urls.iter().map(|it| url::parse(it.trim(), root_certificates.as_deref()));
+        let servers: Vec<_> = servers.collect::<Result<_, _>>()?;
+        if servers.len() > 1 && servers.iter().any(|it| matches!(it, Target::Monitored(_))) {
+            let form = "redis+sentinel://host:port,host:port/name";
+            return Err(Error::Setting(format!("sentinels go in one URL, by itself: {form}")));
+        }
         Store::start(Settings { servers, prefix, timeout, cache_budget, timeline })
     }
 }
@@ -120,55 +122,6 @@ impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("prefix", &self.prefix).finish_non_exhaustive()
     }
-}
-
-fn server(url: &str, root_certificates: Option<&[u8]>) -> Result<ConnectionInfo, Error> {
-    let malformed = |cause: &dyn fmt::Display| {
-        let hint = "with any of `/?#%` in the password percent-encoded";
-        Error::Setting(format!("{cause}; a URL is like {URL_FORM}, {hint}"))
-    };
-    let parsed = redis::parse_redis_url(url);
-    let is_tls = parsed.as_ref().is_some_and(|url| matches!(url.scheme(), "rediss" | "valkeys"));
-    // The user would pass for the host, and the start of the password for its port.
-    let cuts_password = parsed.is_some_and(|url| {
-        url.has_host() && url.query().into_iter().chain(url.fragment()).any(|it| it.contains('@'))
-    });
-    if cuts_password {
-        return Err(malformed(&"there is an `@` after the host"));
-    }
-    if root_certificates.is_some() && !is_tls {
-        return Err(Error::Setting("root certificates need a rediss:// URL".into()));
-    }
-    if is_tls && cfg!(not(feature = "tls")) {
-        return Err(Error::Setting("a rediss:// URL needs the `tls` feature of ratecore-redis, or `redis-tls` of the crates above it".into()));
-    }
-    let info = url.into_connection_info().map_err(|cause| malformed(&cause))?;
-    if info.redis_settings().db() < 0 {
-        return Err(malformed(&"the database's number is negative"));
-    }
-    #[cfg(feature = "tls")]
-    let info = if is_tls { secured(info, root_certificates)? } else { info };
-    Ok(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
-}
-
-#[cfg(feature = "tls")]
-fn secured(
-    info: ConnectionInfo,
-    root_certificates: Option<&[u8]>,
-) -> Result<ConnectionInfo, Error> {
-    use rustls::pki_types::CertificateDer;
-    use rustls::pki_types::pem::PemObject;
-
-    if root_certificates.is_some_and(|pem| CertificateDer::pem_slice_iter(pem).next().is_none()) {
-        return Err(Error::Setting("the root certificates have no PEM certificate in them".into()));
-    }
-    // Without a default, rustls panics in a program that has two providers. One already set stays.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let root_cert = root_certificates.map(<[u8]>::to_vec);
-    let certificates = redis::TlsCertificates { client_tls: None, root_cert };
-    let client = redis::Client::build_with_tls(info, certificates)
-        .map_err(|cause| Error::Setting(format!("the root certificates: {cause}")))?;
-    Ok(client.get_connection_info().clone())
 }
 
 #[cfg(test)]

@@ -46,7 +46,9 @@ impl Store {
     }
 
     /// Starts on the settings for `redis://[[user]:password@]host[:port][/database]`, or
-    /// `rediss://` for TLS.
+    /// `rediss://` for TLS. For Sentinel it is
+    /// `redis+sentinel://[[user]:password@]host[:port][,host[:port]]/name[/database]`, with the
+    /// sentinels' own credentials in `?sentinel_username=` and `&sentinel_password=`.
     pub fn builder(url: &str) -> Builder {
         Builder::new(url)
     }
@@ -135,7 +137,7 @@ async fn serve(
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Settings { servers, prefix, .. } = &self.0.settings;
-        let servers: Vec<_> = servers.iter().map(|server| server.addr().to_string()).collect();
+        let servers: Vec<_> = servers.iter().map(|server| server.to_string()).collect();
         f.debug_struct("Store").field("servers", &servers).field("prefix", prefix).finish()
     }
 }

@@ -1,8 +1,11 @@
 //! Several servers formed into a cluster.
 
+use std::sync::Arc;
+
 use redis::{Cmd, Value};
 
 use crate::port::HOST;
+use crate::tls::Certificates;
 use crate::{Server, program, wait};
 
 const SLOTS: usize = 16_384;
@@ -28,11 +31,25 @@ impl Cluster {
     /// It returns once the replicas have synced and every node is serving, which takes a few
     /// seconds. A failover needs a majority of the primaries to survive, so at least three.
     pub fn start(primaries: usize, replicas_each: usize) -> Option<Self> {
+        Self::form(primaries, replicas_each, None)
+    }
+
+    /// Starts a cluster without replicas whose nodes are like [`Server::start_tls`]'s, and announce
+    /// IP addresses.
+    pub fn start_tls(primaries: usize) -> Option<Self> {
+        Self::form(primaries, 0, Some(Arc::new(Certificates::issue(&program::openssl()?))))
+    }
+
+    fn form(
+        primaries: usize,
+        replicas_each: usize,
+        tls: Option<Arc<Certificates>>,
+    ) -> Option<Self> {
         assert!(primaries > 0, "a cluster needs a primary");
         let program = program::server()?;
         let nodes: Vec<_> = (0..primaries * (1 + replicas_each))
-            .map(|_| Server::start_node(&program, NODE_ARGS.as_flattened()))
-            .collect();
+            .map(|_| Server::start_node(&program, NODE_ARGS.as_flattened(), tls.clone()))
+            .collect::<Option<_>>()?;
 
         let (primaries, replicas) = nodes.split_at(primaries);
         share_slots(primaries);

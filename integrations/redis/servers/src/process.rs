@@ -25,7 +25,10 @@ impl Process {
     pub(crate) fn start(program: &Path, args: &[String], ports: Ports) -> Result<Self, Exit> {
         let data = TempDir::new().expect("cannot create a data directory");
         let log = File::create(data.path().join("log")).expect("cannot create a log");
+        // A sentinel has a configuration file, which must come first.
+        let (file, args) = args.split_at(usize::from(args.iter().any(|arg| arg == "--sentinel")));
         let child = Command::new(program)
+            .args(file)
             .args(["--save", "", "--dir"])
             .arg(data.path())
             .args(args)
@@ -41,7 +44,8 @@ impl Process {
 
         // A ping would need the password, and a rival for the port could be the one to answer.
         wait::until("the server is ready", || {
-            process.has_exited() || process.log().contains("Ready to accept connections")
+            let signs = ["Ready to accept connections", "Sentinel ID is"];
+            process.has_exited() || signs.iter().any(|sign| process.log().contains(sign))
         });
         if process.has_exited() { Err(Exit { log: process.log() }) } else { Ok(process) }
     }

@@ -1,6 +1,8 @@
 //! A single server, which a test can kill, pause and restart.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use redis::{Client, Connection};
 use tempfile::TempDir;
@@ -21,8 +23,8 @@ pub struct Server {
     program: PathBuf,
     args: Vec<String>,
     ports: Ports,
-    certificates: Option<Certificates>,
-    /// Holds a cluster node's identity, which unlike its data outlives a restart.
+    certificates: Option<Arc<Certificates>>,
+    /// Holds a cluster node's or a sentinel's identity, which unlike its data outlives a restart.
     _identity: Option<TempDir>,
 }
 
@@ -45,19 +47,51 @@ impl Server {
         let program = program::server()?;
         let certificates = Certificates::issue(&program::openssl()?);
         match Self::launch(&program, &certificates.args(), Ports::with_tls) {
-            Ok(server) => Some(Self { certificates: Some(certificates), ..server }),
+            Ok(server) => Some(Self { certificates: Some(Arc::new(certificates)), ..server }),
             Err(exit) if exit.lacks_tls() => program::skip("the server was built without TLS"),
             Err(exit) => exit.panic(),
         }
     }
 
-    /// Starts a cluster node that has no slots and knows no others.
-    pub(crate) fn start_node(program: &Path, args: &[&str]) -> Self {
+    /// Starts a sentinel that knows `primary` as `name`, and needs no other's vote to replace it.
+    pub fn start_sentinel(name: &str, primary: &Self) -> Option<Self> {
+        let identity = TempDir::new().expect("cannot create a directory for the sentinel");
+        let file = identity.path().join("sentinel.conf").display().to_string();
+        let config = format!(
+            "sentinel monitor {name} {} {} 1\nsentinel failover-timeout {name} 3000\n",
+            port::HOST,
+            primary.port(),
+        );
+        fs::write(&file, config).expect("cannot configure the sentinel");
+        let sentinel = Self::start_with(&[&file, "--sentinel"])?;
+        Some(Self { _identity: Some(identity), ..sentinel })
+    }
+
+    /// Starts a cluster node that has no slots and knows no others, unless it lacks the TLS asked for.
+    pub(crate) fn start_node(
+        program: &Path,
+        args: &[&str],
+        certificates: Option<Arc<Certificates>>,
+    ) -> Option<Self> {
         let identity = TempDir::new().expect("cannot create a directory for the node");
         let file = identity.path().join("nodes.conf").display().to_string();
         let args = [&["--cluster-enabled", "yes", "--cluster-config-file", &file], args].concat();
-        let node = Self::launch(program, &args, Ports::with_bus);
-        Self { _identity: Some(identity), ..node.unwrap_or_else(|exit| exit.panic()) }
+        let mut args = Vec::from_iter(args.into_iter().map(String::from));
+        if let Some(certificates) = &certificates {
+            args.extend(certificates.args());
+            args.extend(["--tls-cluster".into(), "yes".into()]);
+        }
+        let has_tls = certificates.is_some();
+        match Self::launch(program, &args, || Ports {
+            tls: has_tls.then(port::free),
+            ..Ports::with_bus()
+        }) {
+            Ok(node) => Some(Self { _identity: Some(identity), certificates, ..node }),
+            Err(exit) if has_tls && exit.lacks_tls() => {
+                program::skip("the server was built without TLS")
+            }
+            Err(exit) => exit.panic(),
+        }
     }
 
     fn launch(
@@ -141,7 +175,8 @@ impl Server {
         self.process.as_ref().expect("the server has been killed").signal(name);
     }
 
-    /// The `EVAL` and `EVALSHA` calls since the last start, counting those that failed.
+    /// The `EVALSHA` calls since the last start, counting those that failed. Each of a store's round
+    /// trips starts with one, while its probes use `EVAL`.
     ///
     /// A killed server has had none. A paused one cannot be asked.
     pub fn script_calls(&self) -> u64 {
@@ -151,7 +186,7 @@ impl Server {
         self.query::<String>(redis::cmd("INFO").arg("commandstats"))
             .lines()
             .filter_map(|line| line.split_once(',')?.0.split_once(":calls="))
-            .filter(|(command, _)| matches!(*command, "cmdstat_eval" | "cmdstat_evalsha"))
+            .filter(|(command, _)| *command == "cmdstat_evalsha")
             .map(|(_, calls)| calls.parse::<u64>().expect("a count of calls is a number"))
             .sum()
     }

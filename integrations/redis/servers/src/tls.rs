@@ -1,4 +1,4 @@
-//! A throwaway certificate authority, and its certificate for loopback.
+//! A throwaway certificate authority, and its certificate for `localhost`, which lists no address.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,8 +16,8 @@ basicConstraints = critical, CA:TRUE
 keyUsage = critical, keyCertSign
 [leaf]
 basicConstraints = critical, CA:FALSE
-extendedKeyUsage = serverAuth
-subjectAltName = DNS:localhost, IP:127.0.0.1
+extendedKeyUsage = serverAuth, clientAuth
+subjectAltName = DNS:localhost
 ";
 
 const NEW_KEY: &str = "-config config -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1";
@@ -56,6 +56,7 @@ impl Certificates {
         [
             ["--tls-cert-file".into(), file("leaf.pem")],
             ["--tls-key-file".into(), file("leaf.key")],
+            ["--tls-ca-cert-file".into(), file("ca.pem")],
             ["--tls-auth-clients".into(), "no".into()],
         ]
         .concat()

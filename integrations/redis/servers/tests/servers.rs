@@ -8,7 +8,9 @@ use ratecore_redis_servers::{Cluster, Server};
 use redis::TypedCommands;
 
 fn run_script(server: &Server) {
-    redis::cmd("EVAL").arg("return 1").arg(0).exec(&mut server.connection()).unwrap();
+    let connection = &mut server.connection();
+    let digest: String = redis::cmd("SCRIPT").arg(("LOAD", "return 1")).query(connection).unwrap();
+    redis::cmd("EVALSHA").arg(digest).arg(0).exec(connection).unwrap();
 }
 
 #[test]
@@ -52,7 +54,7 @@ fn the_authority_vouches_for_a_tls_server() {
     let Some(server) = Server::start_tls() else { return };
     let handshake = Command::new("openssl")
         .args(["s_client", "-connect", &format!("127.0.0.1:{}", server.port())])
-        .args(["-verify_return_error", "-verify_hostname", "localhost", "-verify_ip", "127.0.0.1"])
+        .args(["-verify_return_error", "-verify_hostname", "localhost"])
         .arg("-CAfile")
         .arg(server.ca_file())
         .stdin(Stdio::null())

@@ -3,7 +3,8 @@
 use ratecore_redis_servers::{Cluster, Server, unused_url};
 
 use crate::support::{
-    Limiter, alone, only_name, open, patient, permits, run, shared, standing_once_back, until,
+    Limiter, alone, assert_written_back, only_name, open, patient, permits, run, shared,
+    standing_once_back, until,
 };
 
 #[test]
@@ -16,8 +17,8 @@ fn a_replica_takes_over_with_the_usage_that_it_had() {
 
     cluster.nodes_mut()[0].kill();
     assert!(alone(limiter.check(&key)).is_allowed());
-    assert_eq!(standing_once_back(&limiter, &key).remaining(), 4);
-    assert_eq!(shared(limiter.check(&key)).remaining(), 3);
+    assert_written_back(&limiter, &key, 3);
+    assert_eq!(shared(limiter.check(&key)).remaining(), 2);
 }
 
 #[test]
@@ -63,6 +64,7 @@ fn usage_follows_a_slot_while_it_moves_and_afterwards() {
 
     // The first instance is now watching the map closely, and may never be redirected again.
     let unaware = instance();
+    run::<()>(from, "CONFIG RESETSTAT");
     for node in [to, from] {
         run::<()>(node, &format!("CLUSTER SETSLOT {slot} NODE {to_id}"));
     }

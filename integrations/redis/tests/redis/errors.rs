@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use ratecore_redis::{Builder, Error};
-use ratecore_redis_servers::{Server, unused_url};
+use ratecore_redis_servers::{Cluster, Server, unused_url};
 
 use crate::support::log::Log;
 use crate::support::{
-    Limiter, alone, open, patient, permits, run, shared, standing_once_back, until,
+    Limiter, alone, assert_written_back, open, patient, permits, run, shared, until,
 };
 
-const PASSWORD: &str = "hunter2";
+pub(crate) const PASSWORD: &str = "hunter2";
+/// As in the guide.
+const RIGHTS: &str =
+    "~ratecore:* +eval +evalsha +time +mget +set +del +select +cluster|slots +asking";
 
 #[test]
 fn a_malformed_url_is_shown_the_form_that_works() {
@@ -109,11 +112,44 @@ fn a_limit_whose_keys_are_forbidden_falls_back_and_says_why() {
 #[test]
 fn a_user_needs_only_a_few_commands_on_the_prefix() {
     let Some(server) = Server::start() else { return };
-    let rights = "~ratecore:* +script|load +eval +evalsha +time +get +getrange +set +setrange";
-    run::<()>(&server, &format!("ACL SETUSER app on >{PASSWORD} {rights}"));
-    let store = open(&url_as(&server, &format!("app:{PASSWORD}")));
+    run::<()>(&server, &format!("ACL SETUSER app on >{PASSWORD} {RIGHTS}"));
+    let store = open(&format!("{}/1", url_as(&server, &format!("app:{PASSWORD}"))));
     let limiter: Limiter = store.limiter("api", permits(5));
     assert_eq!(shared(limiter.check("alice")).remaining(), 4);
+    assert_eq!(run::<Vec<redis::Value>>(&server, "ACL LOG"), []);
+}
+
+#[test]
+fn the_same_rights_do_for_a_cluster() {
+    let Some(cluster) = Cluster::start(2, 0) else { return };
+    for node in cluster.nodes() {
+        run::<()>(node, &format!("ACL SETUSER app on >{PASSWORD} {RIGHTS}"));
+    }
+    let store = open(&url_as(&cluster.nodes()[0], &format!("app:{PASSWORD}")));
+    let limiter: Limiter = store.limiter("api", permits(5));
+    (0..20).for_each(|key| assert_eq!(shared(limiter.check(&key.to_string())).remaining(), 4));
+    for node in cluster.nodes() {
+        assert_eq!(run::<Vec<redis::Value>>(node, "ACL LOG"), []);
+    }
+}
+
+#[test]
+fn a_user_without_a_command_that_the_script_needs_is_refused() {
+    let Some(server) = Server::start() else { return };
+    for command in ["time", "set"] {
+        run::<()>(&server, &format!("ACL SETUSER app on >{PASSWORD} {RIGHTS} -{command}"));
+        assert_refused(&url_as(&server, &format!("app:{PASSWORD}")), "the script needs");
+    }
+}
+
+#[test]
+fn a_replica_is_no_store() {
+    let Some(server) = Server::start() else { return };
+    let nobody = unused_url().replace("redis://", "").replace(':', " ");
+    run::<()>(&server, &format!("REPLICAOF {nobody}"));
+    assert_bad_setting(patient(&server.url()), "is a replica");
+    run::<()>(&server, "CONFIG SET replica-serve-stale-data no");
+    assert_bad_setting(patient(&server.url()), "is a replica");
 }
 
 #[test]
@@ -138,7 +174,7 @@ fn a_password_that_stops_working_is_an_outage_and_is_not_logged() {
     assert_eq!(log.lines_with(&[PASSWORD]), 0);
 
     run::<()>(&server, "ACL SETUSER app on");
-    assert_eq!(standing_once_back(&limiter, "alice").remaining(), 5);
+    assert_written_back(&limiter, "alice", 4);
 }
 
 fn url_as(server: &Server, credentials: &str) -> String {
@@ -152,7 +188,7 @@ pub(crate) fn assert_bad_setting(builder: Builder, cause: &str) {
 }
 
 #[track_caller]
-fn assert_refused(url: &str, cause: &str) {
+pub(crate) fn assert_refused(url: &str, cause: &str) {
     let error = failure(patient(url), cause);
     assert!(matches!(error, Error::Refused(_)), "{error}");
 }

@@ -10,8 +10,8 @@ use ratecore_redis_servers::{Server, unused_url};
 use crate::support::load::Load;
 use crate::support::log::Log;
 use crate::support::{
-    Limiter, SHORT_TIMEOUT, alone, open, open_impatient, permits, run, shared, standing,
-    standing_once_back, until,
+    Limiter, SHORT_TIMEOUT, alone, assert_written_back, open, open_impatient, permits, run, shared,
+    standing, standing_once_back, until,
 };
 
 /// For the scheduler of a busy machine. With the timeout, it is less than a connection may take.
@@ -68,7 +68,7 @@ fn a_store_opens_while_the_server_is_down_and_connects_later() {
     assert!(alone(limiter.check("alice")).is_allowed());
 
     server.restart();
-    assert_eq!(standing_once_back(&limiter, "alice").remaining(), 5);
+    assert_written_back(&limiter, "alice", 4);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_store_opens_while_the_server_is_frozen() {
     assert!(alone(limiter.check("alice")).is_allowed());
 
     server.resume();
-    assert_eq!(standing_once_back(&limiter, "alice").remaining(), 5);
+    assert_written_back(&limiter, "alice", 4);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_store_opens_while_the_server_has_too_many_clients() {
     assert!(alone(limiter.check("alice")).is_allowed());
 
     admit(10).unwrap();
-    assert_eq!(standing_once_back(&limiter, "alice").remaining(), 5);
+    assert_written_back(&limiter, "alice", 4);
 }
 
 #[test]
@@ -104,7 +104,8 @@ fn a_server_out_of_memory_is_an_outage_until_it_has_room() {
     assert!(alone(limiter.check("alice")).is_allowed());
 
     run::<()>(&server, "CONFIG SET maxmemory 0");
-    assert_eq!(shared(limiter.check("alice")).remaining(), 4);
+    assert_written_back(&limiter, "alice", 4);
+    assert_eq!(shared(limiter.check("alice")).remaining(), 3);
 }
 
 #[test]

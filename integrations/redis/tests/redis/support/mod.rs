@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub(crate) mod gateway;
 pub(crate) mod load;
 pub(crate) mod log;
 pub(crate) mod proxy;
@@ -97,6 +98,13 @@ pub(crate) fn standing_once_back(limiter: &Limiter, key: &str) -> Decision {
     eventually("Redis answers", || {
         Some(block_on(limiter.check_n(key, 0))).filter(|decision| !decision.is_fallback())
     })
+}
+
+/// Waits until Redis has counted what was admitted without it, which must leave `remaining`.
+#[track_caller]
+pub(crate) fn assert_written_back(limiter: &Limiter, key: &str, remaining: u64) {
+    until("it is written back", || standing_once_back(limiter, key).remaining() <= remaining);
+    assert_eq!(standing_once_back(limiter, key).remaining(), remaining);
 }
 
 #[track_caller]

@@ -68,7 +68,7 @@ fn relay(
     thread::scope(|scope| {
         scope.spawn(|| {
             pump(client, &server, delay, |request| {
-                if request.windows(4).any(|word| word == b"EVAL") {
+                if request.windows(7).any(|word| word == b"EVALSHA") {
                     let mut scripts = scripts.lock().unwrap();
                     scripts.calls += 1;
                     if let Some(next) = scripts.next_loss.take() {
