@@ -23,6 +23,11 @@ impl Error {
         Self::Unavailable("no answer within the timeout".into())
     }
 
+    /// Once a store is open, a server that it cannot use is an outage: a failover may cause it.
+    pub(crate) fn into_outage(self) -> Self {
+        if let Self::Setting(cause) = self { Self::Unavailable(cause) } else { self }
+    }
+
     /// Tells what someone must put right from what may pass by itself.
     pub(crate) fn from_server(target: &Target, cause: &RedisError) -> Self {
         let message = format!("{target}: {cause}");

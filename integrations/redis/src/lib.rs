@@ -19,7 +19,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `tls` | `rediss://` URLs, through rustls |
+//! | `tls` | `rediss://` URLs, through rustls. It needs Rust 1.89 |
 
 #![forbid(unsafe_code)]
 

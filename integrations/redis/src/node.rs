@@ -32,7 +32,8 @@ pub(crate) struct Node {
     sentinels: Sentinels,
     /// While this is an error, or is stalled, commands fail at once.
     link: RefCell<RedisResult<Rc<Link>>>,
-    connecting: Mutex<()>,
+    /// Held while connecting. It counts the attempts.
+    connecting: Mutex<u64>,
     /// Told when the node needs a survey.
     trouble: Rc<Notify>,
     offset: Cell<Option<ClockOffset>>,
@@ -48,7 +49,7 @@ impl Node {
             settings,
             sentinels: Sentinels::default(),
             link: RefCell::new(Err((ErrorKind::Io, "not connected yet").into())),
-            connecting: Mutex::new(()),
+            connecting: Mutex::new(0),
             trouble,
             offset: Cell::new(None),
             warning: RefCell::new(None),
@@ -86,11 +87,12 @@ impl Node {
     }
 
     async fn connect_if(&self, is_needed: impl Fn() -> bool) -> RedisResult<()> {
-        let _one_at_a_time = self.connecting.lock().await;
+        let mut attempts = self.connecting.lock().await;
         if !is_needed() {
             return Ok(());
         }
-        let opened = self.open().await;
+        *attempts += 1;
+        let opened = self.open(*attempts).await;
         // A stalled connection may have come back meanwhile.
         if !is_needed() {
             return Ok(());
@@ -113,7 +115,7 @@ impl Node {
         }
     }
 
-    async fn open(&self) -> RedisResult<Link> {
+    async fn open(&self, attempt: u64) -> RedisResult<Link> {
         let patience = self.upkeep_timeout();
         let endpoint = match &self.target {
             Target::Server(endpoint) => endpoint.clone(),
@@ -122,7 +124,8 @@ impl Node {
         let opened = async {
             let link = within(patience, Link::open(&endpoint)).await?;
             let sent = self.settings.timeline.now();
-            self.observe(sent, within(patience, probe::greet(&link, &self.settings.prefix)).await?);
+            let greeting = probe::greet(&link, &self.settings.prefix, attempt);
+            self.observe(sent, within(patience, greeting).await?);
             Ok(link)
         };
         opened.await.inspect_err(|_| self.sentinels.prefer_another())

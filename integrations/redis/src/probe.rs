@@ -26,8 +26,11 @@ const FIND_MARK: &str = "return redis.call('MGET', KEYS[2])[1] and 1 or 0";
 const REMOVE_MARK: &str = "redis.pcall('DEL', KEYS[1])";
 
 /// Checks that the server can run the store's script, loads that, and returns the server's time.
-pub(crate) async fn greet(link: &Link, prefix: &str) -> RedisResult<u64> {
-    let key = new_key(prefix);
+///
+/// The key depends on `attempt`. So at start-up one node of a cluster is sure to have it, and behind
+/// a proxy a dead server does not have it every time.
+pub(crate) async fn greet(link: &Link, prefix: &str, attempt: u64) -> RedisResult<u64> {
+    let key = key(prefix, attempt.into());
     let mut empty = ScriptCall::new(None, Duration::ZERO);
     empty.add_key(key.clone());
     let (read, write) = (empty.command(true), eval(WRITE, &[&key]));
@@ -48,11 +51,14 @@ pub(crate) async fn greet(link: &Link, prefix: &str) -> RedisResult<u64> {
 
 /// The server's time, in Unix microseconds.
 pub(crate) async fn clock(link: &Link, prefix: &str) -> RedisResult<u64> {
-    let command = match link.takes_any_key.get() {
-        true => eval(CLOCK, &[&new_key(prefix)]),
-        false => redis::cmd("TIME"),
+    let time = match link.takes_any_key.get() {
+        true => link.query(&eval(CLOCK, &[&new_key(prefix)])).await,
+        false => link.query(&redis::cmd("TIME")).await,
     };
-    let (seconds, micros): (u32, u32) = link.query(&command).await?;
+    if time.as_ref().is_err_and(is_for_elsewhere) {
+        link.takes_any_key.set(false);
+    }
+    let (seconds, micros): (u32, u32) = time?;
     plausible(u64::from(seconds) * 1_000_000 + u64::from(micros))
 }
 
@@ -81,7 +87,11 @@ fn plausible(unix_micros: u64) -> RedisResult<u64> {
 }
 
 fn new_key(prefix: &str) -> String {
-    format!("{prefix}:{NAME_VERSION}:probe:{:032x}", fastrand::u128(..))
+    key(prefix, fastrand::u128(..))
+}
+
+fn key(prefix: &str, number: u128) -> String {
+    format!("{prefix}:{NAME_VERSION}:probe:{number:x}")
 }
 
 fn eval(script: &str, keys: &[&str]) -> Cmd {

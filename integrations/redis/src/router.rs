@@ -94,14 +94,14 @@ impl Router {
                 Some(node.endpoint()?.neighbour(host, port.parse().ok()?))
             });
             match redirect {
-                _ if attempts == MAX_ATTEMPTS => return Err(node.error(&cause)),
+                _ if attempts == MAX_ATTEMPTS => return Err(node.error(&cause).into_outage()),
                 Some(endpoint) => {
                     is_asking = cause.kind() == ServerErrorKind::Ask.into();
                     with_source = is_asking;
-                    node = self.follow(endpoint).await?;
+                    node = self.follow(endpoint).await.map_err(Error::into_outage)?;
                 }
                 None if cause.kind() == ServerErrorKind::NoScript.into() => with_source = true,
-                None => return Err(node.error(&cause)),
+                None => return Err(node.error(&cause).into_outage()),
             }
             attempts += 1;
         }

@@ -130,13 +130,15 @@ fn the_same_rights_do_for_a_cluster() {
     (0..20).for_each(|key| assert_eq!(shared(limiter.check(&key.to_string())).remaining(), 4));
     for node in cluster.nodes() {
         assert_eq!(run::<Vec<redis::Value>>(node, "ACL LOG"), []);
+        run::<()>(node, "ACL SETUSER app -mget");
     }
+    assert_refused(&url_as(&cluster.nodes()[0], &format!("app:{PASSWORD}")), "+mget");
 }
 
 #[test]
 fn a_user_without_a_command_that_the_script_needs_is_refused() {
     let Some(server) = Server::start() else { return };
-    for command in ["time", "set"] {
+    for command in ["time", "mget", "set"] {
         run::<()>(&server, &format!("ACL SETUSER app on >{PASSWORD} {RIGHTS} -{command}"));
         assert_refused(&url_as(&server, &format!("app:{PASSWORD}")), "the script needs");
     }

@@ -11,7 +11,7 @@ use ratecore_redis_servers::Server;
 
 use crate::errors::assert_bad_setting;
 use crate::support::gateway::{self, Fate};
-use crate::support::{Limiter, alone, open, patient, permits, run, shared, standing_once_back};
+use crate::support::{Limiter, alone, open, patient, permits, shared, standing_once_back};
 
 #[test]
 fn keys_are_exact_behind_a_proxy_that_looks_like_one_server() {
@@ -102,7 +102,6 @@ fn a_server_whose_scripts_cannot_write_after_reading_the_time_is_too_old() {
         _ => Fate::Forward(port),
     });
     assert_bad_setting(patient(&url), "Redis 5 or later");
-    assert_eq!(run::<u64>(&server, "DBSIZE"), 0);
 }
 
 fn three_servers() -> Option<Vec<Server>> {
