@@ -25,16 +25,16 @@ pub(crate) fn check<C: Clock>(
     let Some(Question { claims, blocks }) = rules.question(&facts, &mut claims) else {
         return Verdict::unlimited();
     };
-    let (first, check) = (&claims[0], Check { rules, facts: &facts, blocks, calendar });
+    let (first, check) = (&claims[0], || Check { rules, facts: &facts, blocks, calendar });
     if let Some(blocked) = blocks.and_then(|it| Answer::of_term(it.terms().local.peek(&facts.ip))) {
-        return check.finish(first, blocked);
+        return check().finish(first, blocked);
     }
     if claims.len() == 1 && !first.limit.counts_failures {
         let Claim { limit, route, .. } = *first;
         let decision = limit.ledger.usage.local.check(&limit.key.caller(&facts.by(route)));
-        return check.finish(first, Answer::Decided(decision));
+        return check().finish(first, Answer::Decided(decision));
     }
-    check.together(claims)
+    check().together(claims)
 }
 
 /// A request that limits apply to.
