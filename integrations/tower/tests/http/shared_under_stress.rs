@@ -104,6 +104,21 @@ fn correct_logins_in_turn_all_pass_when_redis_is_far_away(nodes: &[Server]) {
     }
 }
 
+/// The timeout has room for one round trip, and a strike is a second.
+#[test]
+fn strikes_count_when_the_caller_cannot_wait_for_them() {
+    let Some(server) = Server::start() else { return };
+    let nodes = [server];
+    let url = relay::start(&nodes, Duration::from_millis(100));
+    let store = format!("store = {{ url = '{url}', timeout = '390ms', on_outage = 'admit-all' }}");
+    let policies = Policies::new(&config(&format!("{BLOCKS}\n{store}{ROUTES}"))).unwrap();
+    let nearby = instance(&format!("{BLOCKS}{ROUTES}"), &nodes);
+    eventually("the address is blocked", || {
+        Get("/shut", 1).status(&policies);
+        (Get("/open", 1).status(&nearby).outcome == Blocked).then_some(())
+    });
+}
+
 fn a_paused_node_under_deny_all_gets_nobody_blocked(nodes: &[Server]) {
     let (file, url) = (only_policy("rate = '1000/h'\nkey = 'ip'"), nodes[0].url());
     let store = format!("store = {{ url = '{url}', timeout = '250ms', on_outage = 'deny-all' }}");
