@@ -1,22 +1,19 @@
-//! The jobs that share one script call: from their verbs to its steps, and from its reply to their
-//! answers.
+//! The jobs that share one script call: from their verbs to its steps.
 //!
 //! The script spends and refunds by itself, whatever the state, as long as the key has the quota and
 //! terms that were expected. Otherwise it sends the value, and the job goes round again with that.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use ratecore::{Algorithm, Nanos};
 use ratecore_algorithms::Terms;
 
-use crate::Error;
 use crate::format::{Id, Origin, Stored, is_countable};
 use crate::job::{Job, Part};
-use crate::known::{Known, Memory};
+use crate::known::Memory;
 use crate::operand::{Change, Expected, Meanwhile, Moment};
-use crate::rules::{Effect, Rules, Verb};
+use crate::replay::{Expectation, Replay};
+use crate::rules::{Rules, Verb};
 use crate::script::{Reply, ScriptCall, Step};
 use crate::timeline::ClockOffset;
 
@@ -30,27 +27,21 @@ pub(crate) struct Batch {
     sent: Instant,
     /// The call's keys, each with the last group that has it.
     keys: Vec<(Id, usize)>,
-    /// The operands that more steps may use, by the quota's id, the terms and the change.
-    shared: Vec<((u64, [Terms; 2], Change), u8, [u8; 16])>,
+    /// The operands that more steps may use, each with the first bytes that it gives a new value.
+    shared: Vec<(Identity, u8, [u8; 16])>,
     groups: Vec<Group>,
 }
+
+/// What an operand is worked out from: the quota's id, the shared and local terms, and the change.
+type Identity = (u64, [Terms; 2], Change);
 
 #[derive(Default)]
 struct Group {
     steps: Vec<Step>,
     /// For each step, what it is known to leave if it is applied.
-    plans: Vec<Plan>,
+    expectations: Vec<Expectation>,
     /// They are all alike. There are none for a change of quota that goes before a job's own group.
     jobs: Vec<Job>,
-}
-
-enum Plan {
-    /// The script applies the verb. If the key is absent, its value gets these first bytes.
-    Applied([u8; 16]),
-    /// The script only reads, and never passes.
-    Read,
-    /// The verb has been applied here, and the script stores the result.
-    Replaced(Box<(Stored, Effect)>),
 }
 
 impl Batch {
@@ -68,7 +59,7 @@ impl Batch {
     }
 
     pub(crate) fn add(&mut self, mut job: Job, memory: &Memory) {
-        let (steps, plans): (Vec<_>, Vec<_>) =
+        let (steps, expectations): (Vec<_>, Vec<_>) =
             job.parts.iter_mut().map(|it| self.step(it, memory)).unzip();
         let last = steps.first().map(|&[key, _]| self.keys[usize::from(key) - 1].1);
         let alike = last.and_then(|last| self.groups.get_mut(last)).filter(|group| {
@@ -79,7 +70,7 @@ impl Batch {
         });
         match alike {
             Some(group) => group.jobs.push(job),
-            None => self.push(Group { steps, plans, jobs: vec![job] }),
+            None => self.push(Group { steps, expectations, jobs: vec![job] }),
         }
     }
 
@@ -98,7 +89,7 @@ impl Batch {
         }
     }
 
-    fn step(&mut self, part: &mut Part, memory: &Memory) -> (Step, Plan) {
+    fn step(&mut self, part: &mut Part, memory: &Memory) -> (Step, Expectation) {
         let key = match self.keys.iter().position(|&(id, _)| id == part.id) {
             Some(index) => index as u8 + 1,
             None => {
@@ -107,7 +98,7 @@ impl Batch {
             }
         };
         let (rules, now) = (part.rules.shifted(self.offset), self.moment.now);
-        let (operand, plan) = match part.seen.take() {
+        let (operand, expectation) = match part.seen.take() {
             Some(seen) => self.step_after_reading(key, *seen, &part.verb, &rules),
             None => {
                 // An override that was in force when the key was last seen probably still is.
@@ -124,7 +115,7 @@ impl Batch {
                     Verb::Refund(claim, permits) if !has_ended => {
                         match expected.refund(claim, *permits, self.moment) {
                             Some(operand) => {
-                                (self.call.add_operand(operand), Plan::Applied([0; 16]))
+                                (self.call.add_operand(operand), Expectation::Applied([0; 16]))
                             }
                             None => self.change(&expected, Change::Read),
                         }
@@ -133,10 +124,10 @@ impl Batch {
                 }
             }
         };
-        ([key, operand], plan)
+        ([key, operand], expectation)
     }
 
-    fn change(&mut self, expected: &Expected<'_>, change: Change) -> (u8, Plan) {
+    fn change(&mut self, expected: &Expected<'_>, change: Change) -> (u8, Expectation) {
         let terms = [expected.terms, expected.rules.terms(expected.terms, self.moment.now)];
         let identity = (expected.quota.id(), terms, change);
         let (_, operand, start) = match self.shared.iter().find(|(other, ..)| *other == identity) {
@@ -147,7 +138,10 @@ impl Batch {
                 self.shared[self.shared.len() - 1]
             }
         };
-        (operand, if change == Change::Read { Plan::Read } else { Plan::Applied(start) })
+        (
+            operand,
+            if change == Change::Read { Expectation::Read } else { Expectation::Applied(start) },
+        )
     }
 
     fn step_after_reading(
@@ -156,7 +150,7 @@ impl Batch {
         mut stored: Stored,
         verb: &Verb,
         rules: &Rules,
-    ) -> (u8, Plan) {
+    ) -> (u8, Expectation) {
         let (now, old) = (self.moment.now, (stored.origin, stored.start));
         let usage = |stored: &Stored| (stored.account.usage.quota.id(), stored.account.usage.word);
         let before = usage(&stored);
@@ -194,7 +188,7 @@ impl Batch {
                 };
                 let operand = self.replacement(old, &mut after, meanwhile, rules);
                 effect.claim.iter_mut().for_each(|claim| claim.era = after.era());
-                return (operand, Plan::Replaced(Box::new((after, effect))));
+                return (operand, Expectation::Replaced(Box::new((after, effect))));
             }
         }
         if has_moved {
@@ -218,16 +212,23 @@ impl Batch {
         self.call.add_operand(operand)
     }
 
-    /// Answers the jobs that `reply` settles, and hands each of the others to `again`.
-    pub(crate) fn settle(self, mut reply: Reply, memory: &Memory, mut again: impl FnMut(Job)) {
+    /// Answers the jobs that `reply` settles, and hands each of the others to `again`. The script
+    /// `ran_at` that time on the server's clock.
+    pub(crate) fn settle(
+        self,
+        (mut reply, ran_at): (Reply, Nanos),
+        memory: &Memory,
+        mut again: impl FnMut(Job),
+    ) {
         let outcomes: Vec<_> = (self.groups.iter())
             .map(|group| {
                 (reply.number(), Vec::from_iter(group.steps.iter().map(|_| reply.value())))
             })
             .collect();
         let foreign = Vec::from_iter(std::iter::from_fn(|| reply.number()));
-        let replay = Replay { now: self.moment.now, offset: self.offset, sent: self.sent, memory };
-        for (Group { steps, plans, jobs }, (applied, values)) in
+        let replay =
+            Replay { now: self.moment.now, ran_at, offset: self.offset, sent: self.sent, memory };
+        for (Group { steps, expectations, jobs }, (applied, values)) in
             self.groups.into_iter().zip(outcomes)
         {
             let Some(first) = jobs.first() else { continue };
@@ -237,123 +238,11 @@ impl Batch {
                     Stored::decode(&value?, part.rules.shifted(replay.offset).usual(replay.now))
                 });
             let found = found.collect();
-            replay.settle(jobs, plans, applied.unwrap_or(0), found, &mut again);
+            replay.settle(jobs, expectations, applied.unwrap_or(0), found, &mut again);
         }
     }
 }
 
 fn expected<'a>(stored: &'a Stored, rules: &'a Rules) -> Expected<'a> {
     Expected { quota: &stored.account.usage.quota, terms: stored.account.terms, rules }
-}
-
-/// Works out what the script's changes meant, by making them again on the values that it found.
-struct Replay<'a> {
-    now: Nanos,
-    offset: ClockOffset,
-    sent: Instant,
-    memory: &'a Memory,
-}
-
-impl Replay<'_> {
-    /// `found` has `None` for a value that ratecore did not write.
-    fn settle(
-        &self,
-        jobs: Vec<Job>,
-        plans: Vec<Plan>,
-        applied: usize,
-        mut found: Vec<Option<Stored>>,
-        again: &mut impl FnMut(Job),
-    ) {
-        let mut replaced = Vec::new();
-        for (index, (plan, stored)) in
-            plans.into_iter().zip(&mut found).enumerate().filter(|_| applied != 0)
-        {
-            match (plan, stored) {
-                (Plan::Replaced(result), Some(stored)) => {
-                    // Permits that others spent meanwhile are in the stored value, but not in this.
-                    *stored = Stored { is_whole: false, ..result.0 };
-                    replaced.push((index, result.1));
-                }
-                (Plan::Applied(start), Some(stored)) if stored.origin == Origin::Absent => {
-                    stored.start = start
-                }
-                _ => {}
-            }
-        }
-        let ids =
-            Vec::from_iter(jobs.iter().take(1).flat_map(|job| &job.parts).map(|part| part.id));
-        let mut answers = Vec::with_capacity(jobs.len());
-        for (position, mut job) in jobs.into_iter().enumerate() {
-            let effects = match position < applied {
-                true => Some(self.applied(&job, &mut found, &replaced)),
-                false => self.unapplied(&job, &found),
-            };
-            match effects {
-                Some(effects) => answers.push((job, effects)),
-                None => {
-                    for (part, stored) in job.parts.iter_mut().zip(&found) {
-                        part.seen = stored.clone().filter(|stored| stored.is_whole).map(Box::new);
-                    }
-                    again(job);
-                }
-            }
-        }
-        // A caller's next check must find what this one left.
-        let is_rolled_back = applied == 0 && ids.len() > 1;
-        for (index, (&id, stored)) in ids.iter().zip(found).enumerate() {
-            // A key that is named twice was found the second time with the first charge in it.
-            if let Some(stored) = stored.filter(|_| !(is_rolled_back && ids[..index].contains(&id)))
-            {
-                let (offset, confirmed, has_seeded) =
-                    (self.offset, self.sent, AtomicBool::new(false));
-                self.memory.remember(id, Arc::new(Known { stored, offset, confirmed, has_seeded }));
-            }
-        }
-        answers.into_iter().for_each(|(job, effects)| job.finish(effects));
-    }
-
-    fn applied(
-        &self,
-        job: &Job,
-        found: &mut [Option<Stored>],
-        replaced: &[(usize, Effect)],
-    ) -> Vec<Result<Effect, Error>> {
-        let effects = job.parts.iter().zip(found).enumerate().map(|(index, (part, stored))| {
-            let stored = stored.as_mut().ok_or_else(|| unreadable(part))?;
-            let replaced = replaced.iter().find(|&&(at, _)| at == index).map(|&(_, effect)| effect);
-            Ok(replaced.unwrap_or_else(|| {
-                part.rules.shifted(self.offset).apply(&part.verb, stored, self.now)
-            }))
-        });
-        effects.collect()
-    }
-
-    /// The job's effects, if the values show that it has nothing to store.
-    fn unapplied(&self, job: &Job, found: &[Option<Stored>]) -> Option<Vec<Result<Effect, Error>>> {
-        let (mut effects, mut would_change, mut is_refused) = (Vec::new(), false, false);
-        for (part, stored) in job.parts.iter().zip(found) {
-            let Some(mut stored) = stored.clone() else {
-                effects.push(Err(unreadable(part)));
-                continue;
-            };
-            let rules = part.rules.shifted(self.offset);
-            if rules.meet(&mut stored, &part.verb, self.now) {
-                return None;
-            }
-            let effect = rules.apply(&part.verb, &mut stored, self.now);
-            would_change |= effect.has_changed;
-            is_refused |= effect.decision.is_some_and(|decision| !decision.is_allowed());
-            effects.push(Ok(Effect { claim: None, ..effect }));
-        }
-        if !would_change || is_refused {
-            return Some(effects);
-        }
-        // A foreign value would stop the others every time, so all are decided without Redis.
-        let cause = effects.iter().find_map(|effect| effect.as_ref().err())?;
-        Some(vec![Err(cause.clone()); effects.len()])
-    }
-}
-
-fn unreadable(part: &Part) -> Error {
-    Error::Unavailable(format!("{} holds a value that ratecore did not write", part.name()))
 }

@@ -149,11 +149,14 @@ impl Dispatcher {
         match outcome {
             // The script may have run, so nothing is sent a second time.
             Err(cause) => batch.jobs().for_each(|job| job.fail(&cause)),
-            Ok((reply, _)) if reply.is_untimely() => again.extend(batch.into_jobs()),
-            Ok((reply, _)) => batch.settle(reply, &self.memory, |mut job| {
-                job.go_round_again(self.settings.timeout);
-                again.push(job);
-            }),
+            Ok(reply) if reply.is_untimely() => again.extend(batch.into_jobs()),
+            Ok(reply) => {
+                let ran_at = self.settings.timeline.end_of_micro(reply.unix_micros);
+                batch.settle((reply, ran_at), &self.memory, |mut job| {
+                    job.go_round_again(self.settings.timeout);
+                    again.push(job);
+                });
+            }
         }
         amended.retain(|&id| !again.iter().any(|job| job.amended_key() == Some(id)));
         self.send(again);

@@ -37,6 +37,8 @@ pub(crate) struct Job {
     reply: Option<oneshot::Sender<Answer>>,
     amendment: Option<Amendment>,
     round_trips: u8,
+    /// Whether it has been asked again because only its trailing time denied it.
+    pub(crate) is_confirming: bool,
 }
 
 /// Each part of a job, with what came of it.
@@ -60,7 +62,17 @@ impl Job {
         let change = parts.first().filter(|part| !part.verb.is_question());
         let amendment = change.map(|part| part.limit.store.0.memory.amend(part.id));
         let (reply, answer) = oneshot::channel();
-        (Self { parts, deadline, reply: Some(reply), amendment, round_trips: 0 }, answer)
+        (
+            Self {
+                parts,
+                deadline,
+                reply: Some(reply),
+                amendment,
+                round_trips: 0,
+                is_confirming: false,
+            },
+            answer,
+        )
     }
 
     pub(crate) fn is_question(&self) -> bool {

@@ -38,6 +38,7 @@ mod node;
 mod operand;
 mod probe;
 mod receipt;
+mod replay;
 mod request;
 mod router;
 mod rules;

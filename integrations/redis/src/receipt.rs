@@ -20,7 +20,6 @@ pub struct Receipt {
     pub(crate) payment: Payment,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly every receipt is the large one")]
 pub(crate) enum Payment {
     Shared(Claim),
     Local(Box<LocalReceipt>),

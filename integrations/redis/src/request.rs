@@ -176,7 +176,7 @@ async fn ask(requests: Vec<Request>, now: Instant) -> Outcome {
         is_fallback |= decision.is_fallback();
         match verb {
             Verb::Peek(_) if decision.is_allowed() => {
-                _ = uncharged.get_or_insert((position, decision))
+                uncharged.get_or_insert((position, decision));
             }
             _ => outcome.offer(position, decision),
         }

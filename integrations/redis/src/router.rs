@@ -20,7 +20,6 @@ use crate::node::Node;
 use crate::probe::is_for_elsewhere;
 use crate::script::{Reply, ScriptCall};
 use crate::settings::Settings;
-use crate::timeline::ClockOffset;
 
 const SLOTS: u16 = 16_384;
 const MAX_ATTEMPTS: usize = 4;
@@ -72,7 +71,7 @@ impl Router {
     }
 
     /// Runs the script at most once: it is sent again only after a reply that says it was not run.
-    pub(crate) async fn run(&self, call: &ScriptCall) -> Result<(Reply, ClockOffset), Error> {
+    pub(crate) async fn run(&self, call: &ScriptCall) -> Result<Reply, Error> {
         let mut node = self.owner(call.first_key());
         let (mut with_source, mut is_asking, mut attempts) = (false, false, 1);
         loop {
@@ -81,7 +80,7 @@ impl Router {
             let cause = match node.call_script(&command, is_asking).await {
                 Ok(reply) => {
                     node.observe(sent, reply.unix_micros);
-                    return Ok((reply, node.offset()));
+                    return Ok(reply);
                 }
                 Err(cause) => cause,
             };

@@ -37,6 +37,12 @@ impl Timeline {
         matches!(self, Self::Injected(_))
     }
 
+    /// The latest time that a server's clock can have had when it read `unix_micros`. It is zero if
+    /// the servers' clocks have no say.
+    pub(crate) fn end_of_micro(&self, unix_micros: u64) -> Nanos {
+        if self.is_injected() { 0 } else { since_epoch(unix_micros).saturating_add(999) }
+    }
+
     /// Improves `offset` with a server's time, which it read between `sent` and now.
     ///
     /// The result errs on the slow side, since the script refuses a time ahead of its own.
@@ -49,7 +55,7 @@ impl Timeline {
         if self.is_injected() {
             return ClockOffset::default();
         }
-        let server = nanos(Duration::from_micros(unix_micros).saturating_sub(EPOCH));
+        let server = since_epoch(unix_micros);
         let over = |local: Nanos| ClockOffset(server.wrapping_sub(local) as i64);
         let (least, most) = (over(self.now()), over(sent));
         offset.filter(|offset| (least..=most).contains(offset)).unwrap_or(least)
@@ -65,6 +71,10 @@ impl ClockOffset {
     pub(crate) fn shift(self, local: Nanos) -> Nanos {
         if local == Nanos::MAX { local } else { local.saturating_add_signed(self.0) }
     }
+}
+
+fn since_epoch(unix_micros: u64) -> Nanos {
+    nanos(Duration::from_micros(unix_micros).saturating_sub(EPOCH))
 }
 
 pub(crate) fn nanos(duration: Duration) -> Nanos {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ratecore::{Decision, ManualClock, Override, Rate};
-use ratecore_redis::{Store, block_on};
+use ratecore_redis::{OnOutage, Store, block_on};
 use ratecore_redis_servers::Server;
 use redis::Commands;
 
@@ -108,7 +108,9 @@ fn no_name_or_value_has_the_text_of_a_key() {
 #[test]
 fn a_foreign_value_gives_a_fallback_and_is_left_untouched() {
     let Some(server) = Server::start() else { return };
-    let limiter: Limiter = open(&server.url()).limiter("api", permits(100));
+    // An instance that counted would write that back whenever the key is free.
+    let limiter: Limiter =
+        open(&server.url()).limiter_with("api", permits(100), OnOutage::AdmitAll);
     let _ = shared(limiter.check("alice"));
     let name = only_name(&server);
     let dump = || run::<Vec<u8>>(&server, &format!("DUMP {name}"));

@@ -32,6 +32,21 @@ fn four_distant_instances_admit_exactly_the_quota_of_one_key() {
     assert_eq!(admitted, 600);
 }
 
+/// The distant instance's time trails the server's, and so the near one's first charge.
+#[test]
+fn a_distant_instance_gets_the_last_permit_of_a_burst() {
+    let Some(server) = Server::start() else { return };
+    let proxy = Proxy::start(&server, Duration::from_millis(20));
+    let [near, distant]: [Limiter; 2] =
+        [&server.url(), proxy.url()].map(|url| open(url).limiter("api", permits(3)));
+
+    assert!(shared(near.check("alice")).is_allowed());
+    assert_eq!(shared(distant.check("alice")).remaining(), 1);
+    assert!(shared(near.check_n("bob", 2)).is_allowed());
+    assert!(shared(distant.check("bob")).is_allowed());
+    assert!(!shared(distant.check("bob")).is_allowed());
+}
+
 #[test]
 fn a_refused_caller_who_hangs_up_leaves_no_charge_on_one_server() {
     let Some(server) = Server::start() else { return };
