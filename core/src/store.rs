@@ -10,11 +10,12 @@
 //! | [`log`], [`record`], [`quotas`] | What is kept in nodes |
 //! | [`accounts`], [`verbs`] | Loading a key's whole account, to apply a verb to it |
 //! | [`newcomers`], [`overflow`] | Keys that have no slot yet, or for which there is no room |
-//! | [`rebuild`], [`tidy`] | Dropping idle keys, splitting and merging, and when to |
+//! | [`rebuild`], [`chores`], [`tidy`] | Dropping idle keys, splitting and merging, and when to |
 //! | [`set_quota`], [`stats`] | Passes over every shard |
 
 mod accounts;
 mod bit_set;
+mod chores;
 mod hashing;
 mod log;
 mod newcomers;

@@ -167,14 +167,14 @@ impl<M> Index<M> {
 
 impl<M> Levels<M> {
     const fn bytes(depth: usize) -> usize {
-        size_of::<Entry<M>>() * (1 + (1 << depth)) + 4 * size_of::<Vec<Entry<M>>>()
+        size_of::<Entry<M>>() * (1 + (1 << depth)) + size_of::<Vec<Entry<M>>>()
     }
 
     /// Adds the next level, with every entry at `block`.
     fn add(&mut self, block: *mut Header<M>) -> Option<()> {
         let (len, mut level) = (1_usize.checked_shl(self.levels.len() as u32)?, Vec::new());
         level.try_reserve_exact(1 + len).ok()?;
-        self.levels.try_reserve(1).ok()?;
+        self.levels.try_reserve_exact(1).ok()?;
         level.push(AtomicPtr::new(ptr::without_provenance_mut(len - 1)));
         level.extend((0..len).map(|_| AtomicPtr::new(block)));
         self.levels.push(level);
@@ -299,7 +299,8 @@ impl<M, const N: usize> Arena<M, N> {
         while by_number.levels.len() <= depth {
             by_number.add(chunks[0].start(0))?;
         }
-        chunks.try_reserve(1).ok()?;
+        // Doubling would be a good part of a small arena.
+        if chunks.len() < 8 { chunks.try_reserve_exact(1) } else { chunks.try_reserve(1) }.ok()?;
         let chunk = Chunk::new(numbers.clone(), words, meta)?;
         for number in numbers.clone() {
             by_number.set(&self.by_number, number as usize, depth, chunk.start(number));
@@ -356,10 +357,12 @@ impl<M, const N: usize> Arena<M, N> {
         levels.set(index, hash as usize, depth as usize, block.cast_mut())
     }
 
-    /// Goes back to the smallest level that tells the directory's blocks apart.
-    pub(crate) fn flatten(&self, directory: usize) {
+    /// Goes back to the smallest level that tells the directory's blocks apart. Returns how many
+    /// entries it may have read.
+    pub(crate) fn flatten(&self, directory: usize) -> usize {
         let levels = &mut self.owned.lock().directories[directory];
         let entries = levels.entries(levels.current);
+        let read = entries.len();
         let repeats = |depth: &usize| {
             let (low, high) = entries[..2 << depth].split_at(1 << depth);
             low.iter().zip(high).all(|(low, high)| low.load(Relaxed) == high.load(Relaxed))
@@ -367,5 +370,6 @@ impl<M, const N: usize> Arena<M, N> {
         if let Some(depth) = (0..levels.current).rev().take_while(repeats).last() {
             levels.switch_to(depth, &self.directories[directory]);
         }
+        read
     }
 }

@@ -5,6 +5,7 @@
 use ratecore_algorithms::{Account, Shape};
 
 use super::pool::Priority;
+use super::rebuild::Effort;
 use super::record::Loaded;
 use super::shard::{pointer_to, record_in};
 use super::{Hashed, NoRoom, Node, Now, Record, Slot, Store, side_words};
@@ -69,7 +70,9 @@ impl Store {
                 }),
             };
             match outcome {
-                Some(Err(_)) if may_reclaim && self.reclaim(now()) => may_reclaim = false,
+                Some(Err(_)) if may_reclaim && self.reclaim(now(), &mut { Effort::ONE_CALL }) => {
+                    may_reclaim = false
+                }
                 Some(outcome) => return outcome,
                 None => backoff.snooze(),
             }

@@ -25,7 +25,7 @@ const NODE_BITS: u32 = (NODE_WORDS as u32 - 1) * 64;
 const ENTRY_BITS: u32 = 56;
 
 /// Short of memory, a log keeps one lot for each of this many parts of its period.
-const COARSE_LOTS: u64 = 60;
+pub(super) const COARSE_LOTS: u64 = 60;
 
 /// A place in the chain.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -142,6 +142,7 @@ pub(crate) struct Log<'a> {
     /// The first entry, and the place after the last. One spare node may follow the tail's.
     head: Place,
     tail: Place,
+    uses_reserve: bool,
 }
 
 impl Store {
@@ -162,6 +163,7 @@ impl Store {
             coarse_permits: 0,
             head: Place::default(),
             tail: Place::default(),
+            uses_reserve: false,
         }
     }
 
@@ -239,10 +241,20 @@ impl<'a> Log<'a> {
     /// Merges the lots into sixtieths of the period, if that would free nodes. Returns how many
     /// entries it went through.
     pub(super) fn coarsen(&mut self) -> usize {
+        if self.is_long() { self.round_up(self.span.div_ceil(COARSE_LOTS)) } else { 0 }
+    }
+
+    /// Lets it have nodes as a short log does, because it has just given up its own.
+    pub(super) fn use_reserve(&mut self) {
+        self.uses_reserve = true;
+    }
+
+    /// Whether it has more nodes than a coarse log needs.
+    fn is_long(&self) -> bool {
         // The first and last nodes may be nearly empty, and there may be a spare.
         let enough = COARSE_LOTS as usize / (NODE_BITS / self.chain.entry_bits) as usize + 4;
         let mut nodes = core::iter::successors(self.head.node, |&it| self.chain.next(Some(it)));
-        nodes.nth(enough).map_or(0, |_| self.round_up(self.span.div_ceil(COARSE_LOTS)))
+        nodes.nth(enough).is_some()
     }
 
     /// Moves the nodes to lower slabs where there is room. Returns how many it has, and moved.
@@ -290,11 +302,24 @@ impl<'a> Log<'a> {
         self.chain.link(self.tail.node, None);
     }
 
+    /// The reserve is for short logs. A long one can make room by getting coarser.
+    fn take_node(&self) -> Option<Node> {
+        let take = |priority| self.chain.pool.take_node(Size::movable(NODE_WORDS), priority);
+        if self.uses_reserve {
+            take(Priority::ShortLog)
+        } else if !self.has_nodes() {
+            take(Priority::FirstNode)
+        } else {
+            take(Priority::Newcomer)
+                .or_else(|| (!self.is_long()).then(|| take(Priority::ShortLog))?)
+        }
+    }
+
     /// Moves the tail to a node with room. Returns `None` if there is no memory for one.
     #[inline(never)]
     fn extend(&mut self) -> Option<()> {
         let node = self.chain.next(self.tail.node).or_else(|| {
-            let node = Some(self.chain.pool.take_node(Size::movable(NODE_WORDS), Priority::Log)?);
+            let node = Some(self.take_node()?);
             self.chain.link(node, None);
             self.chain.link(self.tail.node, node);
             node
@@ -318,6 +343,7 @@ impl<'a> Log<'a> {
         let mut step = self.span.div_ceil(COARSE_LOTS);
         while self.head != self.tail {
             self.round_up(step);
+            self.use_reserve();
             if self.has_room() {
                 return true;
             }

@@ -7,6 +7,7 @@ use ratecore_algorithms::{Account, FRESH, History, InFlight, Refunds, Shape, Usa
 use super::accounts::{Entry, IfAbsent, Verb, fits_slot};
 use super::overflow::Hold;
 use super::pool::Priority;
+use super::rebuild::Effort;
 use super::record::Loaded;
 use super::shard::pointer_to;
 use super::writer::Writer;
@@ -15,9 +16,6 @@ use crate::clock::Time;
 use crate::state::{Answer, Ask};
 use crate::sync::Relaxed;
 use crate::{Algorithm, AnyAlgorithm, Decision, Denial, Nanos};
-
-/// How often one call looks for memory before it settles for an overflow cell.
-const RECLAIMS: u32 = 3;
 
 impl Store {
     /// Admits a new key under the limiter's `first` quota, if its shard has `layout` and room, and
@@ -72,7 +70,7 @@ impl Store {
         ask: Ask,
         now: Now<'_>,
     ) -> Option<Answer> {
-        let mut reclaims = 0;
+        let mut effort = Effort::ONE_CALL;
         loop {
             let mut writer = self.lock(key.words.len(), key.hash);
             if writer.shard.find(key).is_some() {
@@ -106,9 +104,11 @@ impl Store {
             {
                 return Some(Answer { decision: self.count_overflow(decision, ask), admission });
             }
-            if reclaims < RECLAIMS && self.is_worth_reclaiming(now) {
+            if !effort.is_spent() && self.is_worth_reclaiming(now) {
                 drop(writer);
-                reclaims += if self.reclaim(now) { 1 } else { RECLAIMS };
+                // Charging each try ends the loop even if other threads take all that it frees.
+                let has_gained = self.reclaim(now, &mut effort);
+                effort.spend(if has_gained { Effort::ONE_CALL.0 / 8 } else { usize::MAX });
                 continue;
             }
             let decision = match quota.refills() {

@@ -32,10 +32,12 @@ pub(super) const BLOCK_COST: usize = Arena::chunk_bytes(1, BLOCK_WORDS) + BOOKKE
 /// Who wants memory. Each leaves some blocks to those after it.
 #[derive(Clone, Copy)]
 pub(crate) enum Priority {
-    /// A key that has no slot yet.
+    /// A key that has no slot yet, or a long log, which can get coarser instead.
     Newcomer,
-    /// A log that is growing, and can make do by getting coarser.
-    Log,
+    /// A log that has no node yet. A flood has many, and they must not starve the logs before them.
+    FirstNode,
+    /// A log that would hold permits over a sixtieth of its period too long without it.
+    ShortLog,
     /// A change to a key that cannot be made at all without it.
     Change,
 }
@@ -54,6 +56,12 @@ pub(super) struct Stock {
     /// The most blocks of the full size, and how many there are.
     max_blocks: usize,
     blocks: usize,
+    /// No block's number is as high as this.
+    pub(super) numbers: u32,
+    /// How many blocks anyone may bring into use, because many of those in use hold idle keys.
+    loan: usize,
+    /// The small block that each key width began with.
+    pub(super) first_blocks: [Option<u32>; WIDTHS.len()],
     free: BitSet,
     /// The free blocks that have not been discarded.
     resident: BitSet,
@@ -69,11 +77,23 @@ impl Stock {
 
     /// How many blocks may be in use for `priority` to get another.
     pub(super) fn allowance(&self, priority: Priority) -> usize {
-        match priority {
-            Priority::Newcomer => self.max_blocks - self.max_blocks / 16,
-            Priority::Log => self.max_blocks - self.max_blocks / 32,
-            Priority::Change => self.max_blocks,
-        }
+        let reserve = match priority {
+            Priority::Newcomer => self.max_blocks / 16,
+            Priority::FirstNode => self.max_blocks * 3 / 64,
+            Priority::ShortLog => self.max_blocks / 32,
+            Priority::Change => 0,
+        };
+        (self.max_blocks - reserve).max(self.loan)
+    }
+
+    /// Lets anyone reuse what is freed of `blocks`. Otherwise, after a flood that took the reserves
+    /// too, newcomers would overflow until all of those had been won back.
+    pub(super) fn lend(&mut self, blocks: usize) {
+        self.loan = self.loan.max(blocks);
+    }
+
+    pub(super) fn end_loan(&mut self) {
+        self.loan = 0;
     }
 
     /// From this many blocks on, idle keys get no grace, and logs may get coarser.
@@ -83,6 +103,21 @@ impl Stock {
 
     pub(super) fn is_tight(&self) -> bool {
         self.blocks_in_use() >= self.tight_at()
+    }
+
+    /// Whether half of what is kept for other things than blocks of the full size is left.
+    pub(super) fn has_room_outside_blocks(&self) -> bool {
+        self.bytes_outside_blocks() < (self.budget - self.max_blocks * BLOCK_COST) / 2
+    }
+
+    /// Whether use has gone on growing since memory became tight.
+    pub(super) fn is_pressed(&self) -> bool {
+        self.blocks_in_use() > self.tight_at() + self.max_blocks / 64
+    }
+
+    /// About the bytes that are not in blocks of the full size.
+    pub(super) fn bytes_outside_blocks(&self) -> usize {
+        self.spent.saturating_sub(self.blocks * BLOCK_COST)
     }
 
     /// The bytes taken from the allocator, less those given back to the system.
@@ -119,6 +154,9 @@ impl Pool {
             spent: Arena::EMPTY_BYTES,
             max_blocks: (budget - kept) / BLOCK_COST,
             blocks: 0,
+            numbers: 1,
+            loan: 0,
+            first_blocks: [None; WIDTHS.len()],
             free: BitSet::default(),
             resident: BitSet::default(),
             discarded: BitSet::default(),
@@ -149,8 +187,20 @@ impl Pool {
     pub(super) fn take_small_block(&self, stock: &mut Stock, words: usize) -> Option<u32> {
         let bytes = Arena::chunk_bytes(1, words) + BOOKKEEPING;
         let numbers = stock.pay(bytes, || self.arena.grow(1, words, ShardMeta::for_block))?;
+        stock.numbers = numbers.end;
         self.arena.restore(numbers.start);
         Some(numbers.start)
+    }
+
+    /// The same, for the first shard of a key width.
+    pub(super) fn take_first_block(
+        &self,
+        stock: &mut Stock,
+        directory: usize,
+        words: usize,
+    ) -> Option<u32> {
+        stock.first_blocks[directory] = self.take_small_block(stock, words);
+        stock.first_blocks[directory]
     }
 
     /// Adds free blocks, and returns the first.
@@ -160,11 +210,12 @@ impl Pool {
         let blocks = (stock.blocks / 16).clamp(1, MAX_CHUNK).min(affordable).max(1);
         let bytes = Arena::chunk_bytes(blocks, BLOCK_WORDS) + blocks * BOOKKEEPING;
         let grow = || self.arena.grow(blocks as u32, BLOCK_WORDS, ShardMeta::for_block);
-        let numbers = stock.pay(bytes, grow)?;
+        // A chunk cannot be given back, so nothing may fail after it.
         for set in [&mut stock.free, &mut stock.resident, &mut stock.discarded] {
-            set.reserve(numbers.end)?;
+            set.reserve(stock.numbers.checked_add(blocks as u32)?)?;
         }
-        stock.blocks += blocks;
+        let numbers = stock.pay(bytes, grow)?;
+        (stock.blocks, stock.numbers) = (stock.blocks + blocks, numbers.end);
         numbers.clone().for_each(|number| stock.free.insert(number));
         Some(numbers.start)
     }

@@ -26,8 +26,10 @@ const MAX_DEPTH: u32 = 30;
 pub(super) struct Effort(pub(super) usize);
 
 impl Effort {
-    pub(super) const ONE_CALL: Self = Self(30_000);
-    pub(super) const PER_NODE: usize = 5;
+    /// A check can spend three of these: in its own shard, to find memory, and to tidy.
+    pub(super) const ONE_CALL: Self = Self(20_000);
+    /// Following a chain misses the cache at each node.
+    pub(super) const PER_NODE: usize = 10;
 
     pub(super) fn spend(&mut self, steps: usize) {
         self.0 = self.0.saturating_sub(steps);
@@ -280,7 +282,7 @@ impl Store {
                 (depth < MAX_DEPTH).then(|| self.pool.deepen(stock, directory, depth + 1))??;
             }
             match writer.is_stub() {
-                true => self.pool.take_small_block(stock, layout.offset(FIRST_SLOTS))?,
+                true => self.pool.take_first_block(stock, directory, layout.offset(FIRST_SLOTS))?,
                 false => self.pool.take_block(stock, Priority::Newcomer)?,
             }
         };

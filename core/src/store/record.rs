@@ -178,6 +178,15 @@ impl Store {
         })
     }
 
+    /// The side words and the quota of each of those usages.
+    pub(super) fn set_aside_states<'a>(
+        &'a self,
+        record: &Record<'_>,
+    ) -> impl Iterator<Item = (Side<'a>, AnyAlgorithm)> + use<'a> {
+        self.set_aside(record)
+            .map(|(_, quota, words)| (Side(&words[FIXED_WORDS..]), self.quota(quota)))
+    }
+
     /// Frees a record that is frozen for good, with all that it holds. Returns the nodes freed.
     pub(super) fn free_record(&self, node: Node, record: &Record<'_>) -> usize {
         self.free_set_aside(record) + self.free_state(node, Some(record.quota), record.seen.side)
@@ -323,6 +332,7 @@ impl Store {
             Shape::Counters(_) => quota.write_counters(*word, history, &mut side),
             Shape::Log { span } => {
                 let mut log = self.new_log(side, quota.limit(), span);
+                log.use_reserve();
                 history.lots().for_each(|(expiry, permits)| log.add(expiry, permits));
                 log.save();
                 *word

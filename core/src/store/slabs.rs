@@ -14,11 +14,11 @@ use crate::sync::{AtomicU64, Relaxed, Release};
 const UNIT: usize = 4;
 const UNIT_BITS: u32 = 9;
 
-/// The first slab for each size has about this many words.
-const SMALL_SLAB: usize = 64;
+/// About how many words the first slabs for each size have, to keep a small limiter small.
+const SMALL_SLABS: [usize; 2] = [96, 192];
 
 /// What the lists for one size take besides their share of each block's cost.
-const CLASS_BYTES: usize = 4 * size_of::<Class>() + 32;
+const CLASS_BYTES: usize = size_of::<Class>() + 96;
 
 /// Where a node is: its block's number, and its place in that block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,6 +80,9 @@ struct Class {
     with_room: BitSet,
     capacity: usize,
     used: usize,
+    /// Its small slabs, and how many nodes they have. They never go back to the pool.
+    small: [Option<NonZeroU32>; SMALL_SLABS.len()],
+    small_capacity: u16,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -101,10 +104,25 @@ impl Slabs {
 
     /// Whether moving nodes would free over one in `ratio` of the slabs of some size.
     pub(super) fn is_wasteful(&self, ratio: usize) -> bool {
-        self.classes.iter().filter(|class| class.size.is_movable).any(|class| {
-            let spare = class.capacity - class.used;
-            spare * class.size.words > 2 * BLOCK_WORDS && spare > class.capacity / ratio
-        })
+        self.classes.iter().any(|class| class.waste(ratio) != 0)
+    }
+
+    /// The words of spare nodes beyond what [`is_wasteful`](Self::is_wasteful) puts up with.
+    pub(super) fn wasted_words(&self, ratio: usize) -> usize {
+        self.classes.iter().map(|class| class.waste(ratio) * class.size.words).sum()
+    }
+}
+
+impl Class {
+    fn spare(&self) -> usize {
+        self.capacity - self.used
+    }
+
+    fn waste(&self, ratio: usize) -> usize {
+        // A lap of moves leaves at most one slab part full, besides the small ones.
+        let left_by_a_lap = BLOCK_WORDS / self.size.words + usize::from(self.small_capacity);
+        let tolerated = left_by_a_lap.max(self.capacity / ratio);
+        if self.size.is_movable { self.spare().saturating_sub(tolerated) } else { 0 }
     }
 }
 
@@ -128,6 +146,12 @@ impl Pool {
             Some(class) => class,
             None => Self::add_class(stock, size)?,
         };
+        // The nodes of a slab that came out of a reserve are part of that reserve.
+        let owed = stock.blocks_in_use().saturating_sub(stock.allowance(priority));
+        if owed != 0 && stock.slabs.classes[class].spare() <= owed * (BLOCK_WORDS / size.words) {
+            self.tidy_at.store(0, Relaxed);
+            return None;
+        }
         let number = stock.slabs.classes[class].with_room.lowest();
         let number = number.or_else(|| self.add_slab(stock, class, priority))?;
         self.cut_node(&mut stock.slabs, number)
@@ -154,36 +178,85 @@ impl Pool {
     }
 
     fn add_class(stock: &mut Stock, size: Size) -> Option<usize> {
+        stock.slabs.classes.try_reserve_exact(1).ok()?;
         stock.pay(CLASS_BYTES, || Some(()))?;
         let classes = &mut stock.slabs.classes;
-        classes.try_reserve(1).ok()?;
-        classes.push(Class { size, with_room: BitSet::default(), capacity: 0, used: 0 });
+        classes.push(Class {
+            size,
+            with_room: BitSet::default(),
+            capacity: 0,
+            used: 0,
+            small: [None; SMALL_SLABS.len()],
+            small_capacity: 0,
+        });
         Some(classes.len() - 1)
     }
 
     fn add_slab(&self, stock: &mut Stock, class: usize, priority: Priority) -> Option<u32> {
-        let Class { size, capacity, .. } = stock.slabs.classes[class];
-        let is_small = capacity == 0 && !cfg!(ratecore_loom);
-        let words = if is_small { SMALL_SLAB.next_multiple_of(size.words) } else { BLOCK_WORDS };
-        let number = match is_small {
-            true => self.take_small_block(stock, words)?,
-            false => self.take_block(stock, priority)?,
-        };
-        let Slabs { classes, slabs } = &mut stock.slabs;
-        let len = slabs.len().max(number as usize + 1);
-        let is_usable = number < 1 << (Node::BITS - UNIT_BITS)
-            && slabs.try_reserve(len - slabs.len()).is_ok()
-            && classes[class].with_room.reserve(number + 1).is_some();
-        if !is_usable {
-            (!is_small).then(|| stock.give_back(number));
+        // A small block cannot be given back, so nothing may fail after it. Either kind of block is
+        // one that exists, or the next.
+        let (Slabs { classes, slabs }, numbers) = (&mut stock.slabs, stock.numbers + 1);
+        let Class { size, small, ref mut with_room, .. } = classes[class];
+        with_room.reserve(numbers)?;
+        slabs.try_reserve((numbers as usize).saturating_sub(slabs.len())).ok()?;
+
+        let is_named = |number: u32| number < 1 << (Node::BITS - UNIT_BITS);
+        let index = small.iter().position(Option::is_none);
+        let small = index
+            .filter(|_| is_named(stock.numbers) && !cfg!(ratecore_loom))
+            .and_then(|index| self.take_small_slab(stock, size, index));
+        let (number, words) =
+            small.or_else(|| Some((self.take_block(stock, priority)?, BLOCK_WORDS)))?;
+        if !is_named(number) {
+            stock.give_back(number);
             return None;
         }
-        slabs.resize(len, Slab::default());
+        let Slabs { classes, slabs } = &mut stock.slabs;
+        slabs.resize(slabs.len().max(number as usize + 1), Slab::default());
         let capacity = (words / size.words) as u16;
         slabs[number as usize] = Slab { capacity, class: class as u16, ..Slab::default() };
+        if let Some(index) = index.filter(|_| words != BLOCK_WORDS) {
+            classes[class].small[index] = NonZeroU32::new(number);
+            classes[class].small_capacity += capacity;
+        }
         classes[class].with_room.insert(number);
         classes[class].capacity += usize::from(capacity);
         Some(number)
+    }
+
+    /// A block for a class's small slab at `index`, and how many words it has.
+    fn take_small_slab(&self, stock: &mut Stock, size: Size, index: usize) -> Option<(u32, usize)> {
+        let words = SMALL_SLABS[index].next_multiple_of(size.words);
+        if !stock.has_room_outside_blocks() {
+            // Otherwise the sizes that a flood once used would keep these from all others.
+            let adopted = self.take_empty_small_slab(&mut stock.slabs, size, words);
+            if adopted.is_some() || index != 0 {
+                return adopted;
+            }
+        }
+        Some((self.take_small_block(stock, words)?, words))
+    }
+
+    /// Takes from its class the empty small slab that is nearest to `words` and holds this size.
+    fn take_empty_small_slab(
+        &self,
+        slabs: &mut Slabs,
+        size: Size,
+        words: usize,
+    ) -> Option<(u32, usize)> {
+        let Slabs { classes, slabs } = slabs;
+        let all = classes.iter().flat_map(|class| class.small).flatten().map(NonZeroU32::get);
+        let (number, words) = all
+            .map(|number| (number, self.arena.block(number).words.len()))
+            .filter(|&(number, len)| slabs[number as usize].used == 0 && len >= size.words)
+            .min_by_key(|&(_, len)| len.abs_diff(words))?;
+        let Slab { class, capacity, .. } = slabs[number as usize];
+        let class = &mut classes[usize::from(class)];
+        class.small = class.small.map(|it| it.filter(|it| it.get() != number));
+        class.with_room.remove(number);
+        class.capacity -= usize::from(capacity);
+        class.small_capacity -= capacity;
+        Some((number, words))
     }
 
     fn cut_node(&self, Slabs { classes, slabs }: &mut Slabs, number: u32) -> Option<Node> {

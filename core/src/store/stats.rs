@@ -2,8 +2,13 @@
 
 use super::Store;
 use super::pool::BLOCK_WORDS;
+use super::shard::FIRST_SLOTS;
+use super::tidy::TIGHT_WASTE;
 use crate::Nanos;
 use crate::sync::Relaxed;
+
+/// The words of the smallest record.
+const LEAST_NODE: usize = 4;
 
 /// What a keyed limiter holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,9 +22,11 @@ pub struct Stats {
     pub bytes: usize,
     /// The memory budget.
     pub budget: usize,
-    /// An estimate of how much of the budget the live keys need. No decision is an overflow while
-    /// this stays under the budget, so alert at a share of that, such as a half: a table's shards
-    /// fill up together, and it then doubles as its keys grow by a fifth.
+    /// An estimate of how much of the budget the live keys need. It reaches the budget before the
+    /// first overflow, and does not count the keys that have overflowed, so it stops a little above.
+    ///
+    /// Alert at a share of the budget, such as a half: a table's shards fill up together, and it
+    /// then doubles as its keys grow by a fifth. Idle logs may count until they are dropped.
     pub needed_bytes: usize,
     /// Decisions so far for which [`Decision::is_overflow`](crate::Decision::is_overflow) was true.
     pub overflow_decisions: u64,
@@ -31,33 +38,43 @@ impl Store {
     /// Without `now`, it goes by the latest time that the store has noted.
     pub(crate) fn stats(&self, now: Option<Nanos>) -> Stats {
         let now = now.unwrap_or_else(|| self.tidier.lock().latest);
-        let (mut stats, mut shard_words) = (Stats::default(), 0);
+        let (mut stats, mut spare_words) = (Stats::default(), 0);
+        let (mut live_with_nodes, mut idle_with_nodes) = (0, 0);
         self.for_each_shard(|writer, _| {
             let (test, mut live) = (self.idle_test(writer, now), 0);
             for (slot, _) in writer.slots() {
-                live += usize::from(!self.seems_idle(slot, &test));
+                let is_live = !self.seems_idle(slot, &test);
+                live += usize::from(is_live);
+                if self.may_have_nodes(slot, &test.quota) {
+                    *(if is_live { &mut live_with_nodes } else { &mut idle_with_nodes }) += 1;
+                }
                 let treatment =
                     self.current_record(slot).and_then(|(it, _)| it.terms.treatment_at(now));
                 stats.overrides += usize::from(treatment.is_some());
             }
             stats.keys += writer.meta.keys;
             stats.live_keys += live;
-            if writer.is_whole_block() {
+            if writer.is_whole_block() && (writer.meta.depth != 0 || live <= FIRST_SLOTS) {
                 // Shards that are under three eighths full can merge.
-                shard_words += (BLOCK_WORDS * live * 8 / (3 * writer.capacity())).min(BLOCK_WORDS);
+                let needed = BLOCK_WORDS * live * 8 / (3 * writer.capacity());
+                spare_words += BLOCK_WORDS.saturating_sub(needed);
             }
         });
         let stock = self.pool.stock.lock();
-        let share = |whole: usize, part: usize, of: usize| {
-            (whole as u128 * part as u128 / of.max(1) as u128).try_into().unwrap_or(usize::MAX)
-        };
-        let words = shard_words + share(stock.slabs.words_in_use(), stats.live_keys, stats.keys);
-        // Logs may get coarser once memory is tight, and slabs then waste up to a thirty-second.
-        let exact_words = stock.tight_at().saturating_mul(BLOCK_WORDS - BLOCK_WORDS / 32);
+        // Measuring each idle log would take too long, so they count as the least that they can be.
+        let node_words = stock.slabs.words_in_use();
+        let idle_words =
+            if live_with_nodes == 0 { node_words } else { idle_with_nodes * LEAST_NODE };
+        spare_words += idle_words.min(node_words) + stock.slabs.wasted_words(TIGHT_WASTE);
+        let words = (stock.blocks_in_use() * BLOCK_WORDS).saturating_sub(spare_words);
+        // Logs may get coarser once memory is tight. The margin is for shards that cannot merge
+        // because their siblings are fuller.
+        let exact_words = stock.tight_at() as u128 * (BLOCK_WORDS - BLOCK_WORDS / 32) as u128;
+        let needed = stock.budget as u128 * words as u128 / exact_words.max(1);
         Stats {
             bytes: stock.bytes(),
             budget: stock.budget,
-            needed_bytes: share(stock.budget, words, exact_words),
+            needed_bytes: needed.try_into().unwrap_or(usize::MAX).max(stock.bytes_outside_blocks()),
             overflow_decisions: self.overflow_decisions.load(Relaxed),
             ..stats
         }

@@ -3,18 +3,17 @@
 //! A cursor for each key width goes round the shards. About once a second some check moves each a
 //! few shards on, and while that finds memory to free, checks do so more often and for longer.
 //! When memory is short, so does every check that needs a block.
+//!
+//! Nodes do not know their owners, so emptying slabs takes a whole lap of the table. That has a
+//! cursor of its own, and so has making logs coarser.
 
-use ratecore_algorithms::Shape;
-
-use super::accounts::Held;
+use super::Store;
+use super::chores::{Gain, Repack, Sweep};
 use super::pool::{BLOCK_WORDS, Priority};
-use super::rebuild::{Effort, Moving};
-use super::shard::pointer_to;
-use super::writer::Writer;
-use super::{Layout, Log, Slot, Store, side_words};
+use super::rebuild::Effort;
+use crate::Nanos;
 use crate::key::WIDTHS;
 use crate::sync::Relaxed;
-use crate::{Algorithm, AnyAlgorithm, Nanos};
 
 const MILLISECOND: Nanos = 1_000_000;
 
@@ -25,29 +24,43 @@ const LATER: Nanos = 1_000 * MILLISECOND;
 /// Unless memory is short, a key is kept for this long after it is idle, as it may be a regular.
 const GRACE: Nanos = 10_000 * MILLISECOND;
 
-/// How many shards of each width must have nothing to give for a tidying to stop.
+/// How many shards in a row must have little to give for a tidying to leave their width.
 const SAMPLE: usize = 16;
+
+/// Nodes are moved once one in this many of some size is spare, usually and when memory is short.
+const WASTE: usize = 4;
+pub(super) const TIGHT_WASTE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Tidier {
-    /// For each width, the next hash to sweep, and the next to make coarser.
-    cursors: [[u64; WIDTHS.len()]; 2],
+    /// For each width, the next hash to sweep.
+    cursors: [u64; WIDTHS.len()],
+    /// The width to sweep next. They take turns, so that a costly one cannot starve the others.
+    turn: usize,
+    /// The next key whose nodes to move, and the next to make coarser.
+    laps: [Place; 2],
     /// The latest time that the store was given.
     pub(super) latest: Nanos,
     /// When memory was last looked for in vain.
     fruitless_at: Option<Nanos>,
 }
 
-/// What one tidying does to each shard.
-#[derive(Clone, Copy)]
-struct Chores {
-    now: Nanos,
-    /// Keys are dropped if they have been idle since this.
-    idle_since: Nanos,
-    /// Siblings merge if their keys fill at most this many quarters of one.
-    quarters: usize,
-    moves_nodes: bool,
-    coarsens: bool,
+/// A key in a lap of all the shards.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    directory: usize,
+    hash: u64,
+    /// One shard of long logs can take many calls.
+    keys_done: usize,
+}
+
+/// What a search for memory came to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Relief {
+    None,
+    Swept,
+    /// It frees blocks only as its lap ends.
+    Repacked,
 }
 
 impl Store {
@@ -66,20 +79,28 @@ impl Store {
         };
         resume_at(SOON);
         let Some(mut tidier) = self.tidier.try_lock() else { return };
+        let mut effort = Effort::ONE_CALL;
         tidier.latest = now;
         if self.pool.stock.lock().is_tight() {
-            self.relieve(&mut tidier, now);
+            let relief = self.relieve(&mut tidier, now, &mut effort);
+            // The lap must end before newcomers take the last blocks, so every check helps.
+            if relief == Relief::Repacked && self.pool.stock.lock().is_pressed() {
+                resume_at(0);
+            }
             return;
         }
-        let (mut effort, mut has_gained) = (Effort::ONE_CALL, false);
+        self.pool.stock.lock().end_loan();
+        let mut has_discarded = false;
         while !effort.is_spent() && self.discard(&mut effort) {
-            has_gained = true;
+            has_discarded = true;
         }
-        let chores = self.chores(now, GRACE, false);
-        while !effort.is_spent() && self.sample(&mut tidier, chores, &mut effort) {
-            has_gained = true;
-        }
-        if !has_gained && !effort.is_spent() {
+        let idle_since = now.saturating_sub(GRACE);
+        let sweep = Sweep { now, idle_since, quarters: 2, drops_all: false, is_tight: false };
+        let gain = self.sweep_some(&mut tidier, sweep, &mut effort);
+        let is_wasteful = self.is_wasteful(WASTE);
+        if is_wasteful {
+            self.repack_some(&mut tidier, Repack::Move, &mut effort);
+        } else if !has_discarded && gain == Gain::Little {
             resume_at(LATER);
         }
     }
@@ -87,12 +108,14 @@ impl Store {
     /// Frees all that it can at once.
     pub(crate) fn shrink(&self, now: Nanos) {
         let mut effort = Effort(usize::MAX);
+        let is_tight = self.pool.stock.lock().is_tight();
+        let sweep = Sweep { now, idle_since: now, quarters: 3, drops_all: true, is_tight };
+        self.for_each_shard(|writer, hash| _ = self.sweep_shard(writer, hash, sweep, &mut effort));
         // Nodes can move down only into room that the first pass has made.
-        for moves_nodes in [false, true] {
-            let chores = Chores { moves_nodes, ..self.chores(now, 0, false) };
-            self.for_each_shard(|writer, hash| _ = self.visit(writer, hash, chores, &mut effort));
-        }
-        (0..WIDTHS.len()).for_each(|directory| self.pool.arena.flatten(directory));
+        self.for_each_shard(|writer, _| {
+            self.repack_shard(writer, (Repack::Move, 0), &mut effort);
+        });
+        (0..WIDTHS.len()).for_each(|directory| _ = self.pool.arena.flatten(directory));
         while self.discard(&mut effort) {}
         self.note_time(now);
     }
@@ -111,207 +134,109 @@ impl Store {
     /// Looks for memory on behalf of a call that has found none, and says if it found any. The
     /// caller must hold no lock and have no key frozen.
     #[cold]
-    pub(super) fn reclaim(&self, now: Nanos) -> bool {
-        self.relieve(&mut self.tidier.lock(), now)
+    pub(super) fn reclaim(&self, now: Nanos, effort: &mut Effort) -> bool {
+        self.relieve(&mut self.tidier.lock(), now, effort) != Relief::None
     }
 
-    /// Frees about a block's worth: from idle keys if it can, and else from the precision of logs.
-    fn relieve(&self, tidier: &mut Tidier, now: Nanos) -> bool {
+    /// Frees memory: from idle keys if it can, then from gaps in slabs, and else from the
+    /// precision of logs.
+    fn relieve(&self, tidier: &mut Tidier, now: Nanos, effort: &mut Effort) -> Relief {
         if tidier.has_just_failed(now) {
-            return false;
+            return Relief::None;
         }
-        let in_use = || {
+        let (blocks, words, is_out) = {
             let stock = self.pool.stock.lock();
-            (stock.blocks_in_use(), stock.slabs.words_in_use())
+            let blocks = stock.blocks_in_use();
+            (blocks, stock.slabs.words_in_use(), blocks >= stock.allowance(Priority::Newcomer))
         };
-        let (before, mut effort, mut has_gained) = (in_use(), Effort::ONE_CALL, false);
-        let has_freed_a_block = || {
-            let stock = self.pool.stock.lock();
-            stock.blocks_in_use() < before.0.min(stock.allowance(Priority::Newcomer))
+        // At the last, siblings merge whenever they fit, as they would never have split.
+        let quarters = if is_out { 4 } else { 3 };
+        let sweep = Sweep { now, idle_since: now, quarters, drops_all: false, is_tight: true };
+        let gain = self.sweep_some(tidier, sweep, effort);
+        let is_enough = {
+            let mut stock = self.pool.stock.lock();
+            match gain {
+                Gain::Plenty => stock.lend(blocks),
+                Gain::Some => {}
+                Gain::Little => stock.end_loan(),
+            }
+            gain == Gain::Plenty || stock.blocks_in_use() < blocks || !stock.is_tight()
         };
-        let chores = self.chores(now, 0, true);
-        while !effort.is_spent() && !has_freed_a_block() && self.sample(tidier, chores, &mut effort)
-        {
-            has_gained = true;
+        let mut relief = if gain == Gain::Little { Relief::None } else { Relief::Swept };
+        let swept_words = self.node_words();
+        if !is_enough && swept_words != 0 {
+            if !self.is_wasteful(TIGHT_WASTE) && swept_words + BLOCK_WORDS > words {
+                self.repack_some(tidier, Repack::Coarsen, effort);
+                if self.node_words() < swept_words {
+                    relief = Relief::Repacked;
+                }
+            }
+            if self.is_wasteful(TIGHT_WASTE) {
+                self.repack_some(tidier, Repack::Move, effort);
+                relief = Relief::Repacked;
+            }
         }
-        let (blocks, words) = in_use();
-        let is_short = blocks >= before.0 && words + BLOCK_WORDS > before.1 && words != 0;
-        if is_short && !chores.moves_nodes && self.pool.stock.lock().is_tight() {
-            has_gained |= self.sample(tidier, Chores { coarsens: true, ..chores }, &mut effort);
-        }
-        tidier.fruitless_at = (!has_gained).then_some(now);
-        has_gained
+        // Until memory is out, each block that is taken pays for a search, which adds up to a lap.
+        tidier.fruitless_at = (relief == Relief::None && is_out).then_some(now);
+        relief
     }
 
-    fn chores(&self, now: Nanos, grace: Nanos, is_tight: bool) -> Chores {
-        Chores {
-            now,
-            idle_since: now.saturating_sub(grace),
-            quarters: if is_tight { 3 } else { 2 },
-            moves_nodes: self.pool.stock.lock().slabs.is_wasteful(if is_tight { 32 } else { 4 }),
-            coarsens: false,
-        }
+    fn is_wasteful(&self, ratio: usize) -> bool {
+        self.pool.stock.lock().slabs.is_wasteful(ratio)
     }
 
     /// Gives the system some free pages, and says if there were any.
     fn discard(&self, effort: &mut Effort) -> bool {
-        self.pool.discard_some().map(|blocks| effort.spend(200 + 100 * blocks)).is_some()
+        self.pool.discard_some().map(|blocks| effort.spend(300 + 150 * blocks)).is_some()
     }
 
-    /// Visits the next few shards of each width, and says whether that gained anything.
-    fn sample(&self, tidier: &mut Tidier, chores: Chores, effort: &mut Effort) -> bool {
-        let mut has_gained = false;
-        for (width, cursor) in
-            WIDTHS.into_iter().zip(&mut tidier.cursors[usize::from(chores.coarsens)])
-        {
-            let mut first = None;
-            for _ in 0..SAMPLE {
-                let mut writer = self.lock(width, *cursor);
-                let number = writer.meta.number;
-                if effort.is_spent() || first.replace(first.unwrap_or(number)) == Some(number) {
-                    break;
-                }
-                let has_changed = self.visit(&mut writer, *cursor, chores, effort);
-                has_gained |= has_changed;
-                // A shard that used up the effort may have more to give.
-                if !(has_changed && effort.is_spent()) {
-                    *cursor = writer.hash_after(*cursor).unwrap_or(0);
-                }
+    /// Sweeps the next shards of each width, until they have little to give. Unless it finds
+    /// plenty, it leaves half of the effort for repacking.
+    fn sweep_some(&self, tidier: &mut Tidier, sweep: Sweep, effort: &mut Effort) -> Gain {
+        let (mut best, mut to_visit, half) = (Gain::Little, [SAMPLE; WIDTHS.len()], effort.0 / 2);
+        while effort.0 > if best == Gain::Plenty { 0 } else { half } {
+            let mut turns = (tidier.turn..WIDTHS.len()).chain(0..tidier.turn);
+            let Some(directory) = turns.find(|&it| to_visit[it] != 0) else { break };
+            let cursor = &mut tidier.cursors[directory];
+            let mut writer = self.lock(WIDTHS[directory], *cursor);
+            let gain = self.sweep_shard(&mut writer, *cursor, sweep, effort);
+            best = best.max(gain);
+
+            let sample = if gain == Gain::Little { to_visit[directory] - 1 } else { SAMPLE };
+            let other_shards = (2 << writer.meta.depth.min(SAMPLE.ilog2())) - 2;
+            to_visit[directory] = sample.min(other_shards);
+            tidier.turn = (directory + usize::from(gain != Gain::Plenty)) % WIDTHS.len();
+            // A shard that used up the effort may have more to give.
+            if gain == Gain::Little || !effort.is_spent() {
+                *cursor = writer.hash_after(*cursor).unwrap_or(0);
+                drop(writer);
                 if *cursor == 0 {
-                    self.pool.arena.flatten(Layout::directory_of(width));
+                    effort.spend(self.pool.arena.flatten(directory) / 8);
                 }
             }
         }
-        has_gained
+        best
     }
 
-    /// Does the chores in one shard, and says whether that gained anything.
-    fn visit<'a>(
-        &'a self,
-        writer: &mut Writer<'a>,
-        hash: u64,
-        chores: Chores,
-        effort: &mut Effort,
-    ) -> bool {
-        let test = self.idle_test(writer, chores.idle_since);
-        let (mut idle, mut idle_with_nodes, mut outdated) = (0, 0, 0);
-        for (slot, _) in writer.slots() {
-            let is_idle = self.seems_idle(slot, &test);
-            idle += usize::from(is_idle);
-            if slot.record().is_some() || side_words(&test.quota) != 0 {
-                effort.spend(2);
-                idle_with_nodes += usize::from(is_idle && self.may_have_nodes(slot, &test.quota));
-                outdated +=
-                    usize::from(!is_idle && self.is_outdated(slot, &test.quota, chores.now));
-            }
-        }
-        let keys = writer.meta.keys;
-        effort.spend(10 + keys / 4);
-
-        // Emptying slots gains nothing unless the shard can then merge.
-        let may_merge =
-            writer.meta.depth != 0 && keys - idle <= writer.capacity() * chores.quarters / 4;
-        let mut has_gained = idle_with_nodes != 0 || idle != 0 && may_merge || outdated != 0;
-        if outdated != 0 {
-            self.renew_records(writer, chores.now, effort);
-        }
-        if has_gained && idle != 0 {
-            self.sweep(writer, &test, effort);
-        }
-        if chores.moves_nodes || chores.coarsens {
-            for (slot, _) in
-                writer.slots().filter(|&(slot, _)| self.may_have_nodes(slot, &test.quota))
-            {
-                if !effort.is_spent() {
-                    has_gained |=
-                        self.repack(self.hold(slot.seen.seize()), &test.quota, chores, effort);
+    /// Goes on with a lap, for about one lap at most.
+    fn repack_some(&self, tidier: &mut Tidier, repack: Repack, effort: &mut Effort) {
+        let (place, mut widths_done) = (&mut tidier.laps[repack as usize], 0);
+        while !effort.is_spent() && widths_done <= WIDTHS.len() {
+            let writer = self.lock(WIDTHS[place.directory], place.hash);
+            let stopped_at = self.repack_shard(&writer, (repack, place.keys_done), effort);
+            *place = match (stopped_at, writer.hash_after(place.hash)) {
+                (Some(keys_done), _) => Place { keys_done, ..*place },
+                (None, Some(hash)) => Place { hash, keys_done: 0, ..*place },
+                (None, None) => {
+                    widths_done += 1;
+                    Place { directory: (place.directory + 1) % WIDTHS.len(), ..Place::default() }
                 }
+            };
+            // No log loses its precision while there is room to be had by moving nodes.
+            if repack == Repack::Coarsen && self.is_wasteful(TIGHT_WASTE) {
+                break;
             }
         }
-        while self.merge(writer, hash, (chores.quarters, chores.now), effort).is_some() {
-            has_gained = true;
-        }
-        has_gained
-    }
-
-    /// A hint, since the key is not frozen.
-    fn may_have_nodes(&self, slot: Slot<'_>, quota: &AnyAlgorithm) -> bool {
-        match quota.shape() {
-            _ if slot.record().is_some() => true,
-            Shape::Log { span } if side_words(quota) <= slot.seen.side.0.len() => {
-                self.open_log(slot.seen.side, quota.limit(), span).has_nodes()
-            }
-            _ => false,
-        }
-    }
-
-    /// Whether a key has a record that it no longer needs all of.
-    fn is_outdated(&self, slot: Slot<'_>, quota: &AnyAlgorithm, now: Nanos) -> bool {
-        self.current_record(slot).is_some_and(|(record, own)| {
-            let terms = record.terms;
-            let notes_end = record.load_refunds().matters_until.max(terms.paused_until);
-            let could_be_plain = terms.treatment.is_none()
-                && !record.has_notes()
-                && !record.is_queued()
-                && own.id() == quota.id()
-                && side_words(quota) <= slot.seen.side.0.len();
-            let has_yet_to_end = terms.has_own_quota() && terms.until <= now;
-            could_be_plain
-                || record.has_notes() && notes_end <= now && !has_yet_to_end
-                || terms.treatment.is_some() && !terms.has_own_quota() && terms.until <= now
-        })
-    }
-
-    /// Stores each outdated record afresh, in the slot itself if it fits there.
-    pub(super) fn renew_records(&self, writer: &mut Writer<'_>, now: Nanos, effort: &mut Effort) {
-        let (quota, mut moving) = (self.quota(writer.quota()), Moving::new(writer.shard.layout));
-        writer.close();
-        for (slot, key) in writer.slots() {
-            let is_due = !effort.is_spent() && self.is_outdated(slot, &quota, now);
-            let mut held = self.hold(slot.seen.seize());
-            if is_due {
-                let (mut account, is_queued) = self.load(&held, &quota);
-                account.prune(now);
-                effort.spend(40 + account.usage.history.lots().len());
-                // Without room for the smaller record, the key keeps the one that it has.
-                let _ = self.store(&mut held, &quota, (&account, is_queued), Some(&quota));
-            }
-            moving.take(held.into_slot(), key);
-        }
-        self.refill(&mut [writer], &moving, 0);
-    }
-
-    /// Makes a key's log coarser, or moves its nodes down. Returns whether anything changed.
-    fn repack(
-        &self,
-        mut held: Held<'_>,
-        quota: &AnyAlgorithm,
-        chores: Chores,
-        effort: &mut Effort,
-    ) -> bool {
-        let (quota, side) = match &held.record {
-            Some((_, record, _)) => (self.quota(Some(record.quota)), record.seen.side),
-            None => (*quota, held.slot.0.side),
-        };
-        let mut has_changed = false;
-        if let Shape::Log { span } = quota.shape() {
-            let mut log: Log<'_> = self.open_log(side, quota.limit(), span);
-            let entries = if chores.coarsens { log.coarsen() } else { 0 };
-            let (nodes, moved) =
-                if chores.moves_nodes || entries != 0 { log.move_down() } else { (1, 0) };
-            log.save();
-            effort.spend(entries + Effort::PER_NODE * (nodes + moved));
-            has_changed = entries + moved != 0;
-        }
-        if let Some((node, record, state)) = held.record.take().filter(|_| chores.moves_nodes) {
-            effort.spend(2 * Effort::PER_NODE);
-            let moved = self.move_record_down(node, &record, state.0.word);
-            if moved != node {
-                state.abandon();
-                (held.slot.0.word, has_changed) = (pointer_to(moved), true);
-            }
-        }
-        has_changed
     }
 }
 
