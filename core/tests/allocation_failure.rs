@@ -108,8 +108,8 @@ fn a_keyed_limiter_keeps_to_the_quota_and_recovers() {
     const CROWD: u32 = 3 * SHARD_KEYS as u32;
 
     fail_each_allocation(|algorithm, outage| {
-        let limiter = ByBytes::with_options(algorithm, CallerTime, seeded());
-        let empty_bytes = limiter.stats().bytes;
+        let mut building = Outage::none();
+        let limiter = building.during(|| ByBytes::with_options(algorithm, CallerTime, seeded()));
         let crowd = |ids: Range<u32>| ids.map(|id| Witness::new(algorithm, Name { len: 7, id }));
         let check = |outage: &mut Outage, witness: &mut Witness, cost, at| {
             let decision = outage.during(|| witness.name.check_n_at(&limiter, cost, at));
@@ -133,9 +133,12 @@ fn a_keyed_limiter_keeps_to_the_quota_and_recovers() {
             assert!(newcomer.is_exact(), "{:?}, {outage:?}, {algorithm:?}", newcomer.name);
         }
 
-        let charged = limiter.stats().bytes - empty_bytes;
-        let held = outage.held_bytes + recovery.held_bytes;
-        assert_eq!(charged.cast_signed(), held, "{outage:?}, {algorithm:?}");
+        // The pool's lists are charged at the most that they take. A block that was charged and
+        // never allocated would be 12 KiB.
+        let charged = limiter.stats().bytes.cast_signed();
+        let held = building.held_bytes + outage.held_bytes + recovery.held_bytes;
+        let most = held + held / 64 + 4_096;
+        assert!((held..most).contains(&charged), "{charged} for {held}, {outage:?}, {algorithm:?}");
     });
 }
 

@@ -3,11 +3,15 @@
 mod common;
 
 use std::sync::Barrier;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use common::{
-    MINUTE, SECOND, SHARD_KEYS, count_allowed, every_algorithm, gcra, race, seeded, window,
+    KEY_LENGTHS, MINUTE, Name, SECOND, SHARD_KEYS, count_allowed, every_algorithm, gcra, log, race,
+    seeded, window,
 };
-use ratecore::{Limiter, ManualClock, UnkeyedLimiter};
+use ratecore::{Algorithm, AnyAlgorithm, Limiter, ManualClock, Override, UnkeyedLimiter};
 
 const MILLION: u64 = 1_000_000;
 
@@ -29,7 +33,7 @@ fn twenty_threads_share_an_unkeyed_quota() {
     }
 }
 
-/// Turning takes the lock, while the other threads go on spending from the word.
+/// One thread turns the counters while the others go on spending from the word.
 #[test]
 fn a_wide_window_loses_no_permit_while_its_segments_turn() {
     for _ in 0..20 {
@@ -119,4 +123,86 @@ fn string_keys_of_mixed_lengths_get_exactly_the_quota_while_the_table_grows() {
     let check_all = || count_allowed(keys.iter().map(|key| limiter.check(key.as_str())));
     assert_eq!(race(4, |_| check_all()), 150_000);
     assert_eq!(check_all(), 0);
+}
+
+/// Waves of one key width after another come and go, so that shards split and merge, nodes move,
+/// and blocks are discarded and change their use. The budget has room for all that is live.
+#[test]
+fn live_keys_stay_exact_while_other_threads_flood_tidy_and_shrink() {
+    const WAVES: u32 = 16;
+    const LIVE_KEYS: u32 = 96;
+    const STEP: Duration = Duration::from_micros(1);
+    let quotas: [AnyAlgorithm; 3] =
+        [gcra("1/day", 2_000).into(), window("2000/day", 60).into(), log("2000/day").into()];
+    let brief = AnyAlgorithm::from(log("5/s"));
+
+    for usual in quotas {
+        let clock = ManualClock::new();
+        let options = seeded().memory_budget(32 << 20).unwrap();
+        let limiter = Limiter::<Vec<u8>, _, _>::with_options(usual, &clock, options);
+        let live = |id| Name::of_any_length(u32::MAX - id);
+        for id in (0..LIVE_KEYS).step_by(3) {
+            let own = Override::Quota(quotas[id as usize / 3 % 3]);
+            live(id).with_bytes(|key| limiter.set_override(key, own, None)).unwrap();
+        }
+        let spent = [(); LIVE_KEYS as usize].map(|()| AtomicUsize::new(0));
+        let waves_done = AtomicUsize::new(0);
+
+        let flood = |wave: u32| {
+            let len = KEY_LENGTHS[wave as usize * 3 % KEY_LENGTHS.len()];
+            for id in (0..4_000).flat_map(|id| [id + (wave << 16); 2]) {
+                clock.advance(STEP);
+                let decision = Name { len, id }.with_bytes(|key| limiter.under(&brief).check(key));
+                assert!(decision.is_allowed() && !decision.is_overflow());
+            }
+            // Long enough for checks to drop the wave by themselves, if `shrink` does not.
+            clock.advance(12 * SECOND);
+        };
+        // Each key has one caller, who therefore knows what it has left.
+        let check_live = |id: u32| {
+            let spent = &spent[id as usize];
+            // Spending keeps pace with the waves, so that logs grow among the flood's nodes.
+            let cost = usize::from(spent.load(SeqCst) < 100 * (1 + waves_done.load(SeqCst)));
+            let left = usual.limit() - (spent.fetch_add(cost, SeqCst) + cost) as u64;
+            let decision = live(id).with_bytes(|key| limiter.check_n(key, cost as u64));
+            assert!(decision.is_allowed() && !decision.is_overflow(), "{id}: {decision:?}");
+            assert_eq!(decision.remaining(), left, "key {id}, {usual:?}");
+        };
+
+        race(4, |thread| {
+            // A thread that fails must not leave the others waiting for it.
+            let _ending = Ending(&waves_done, WAVES as usize);
+            let mut shrunk_at = 0;
+            while let wave = waves_done.load(SeqCst)
+                && wave < WAVES as usize
+            {
+                match thread {
+                    0 => {
+                        flood(wave as u32);
+                        waves_done.fetch_add(1, SeqCst);
+                    }
+                    1 if wave >= shrunk_at + 2 => {
+                        limiter.shrink();
+                        shrunk_at = wave;
+                    }
+                    1 => std::thread::yield_now(),
+                    _ => (thread as u32 % 2..LIVE_KEYS).step_by(2).for_each(check_live),
+                }
+            }
+            0
+        });
+        (0..LIVE_KEYS).for_each(check_live);
+        limiter.shrink();
+        let stats = limiter.stats();
+        assert_eq!((stats.keys, stats.overflow_decisions), (LIVE_KEYS as usize, 0));
+    }
+}
+
+/// Raises a count to its end when dropped.
+struct Ending<'a>(&'a AtomicUsize, usize);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_max(self.1, SeqCst);
+    }
 }

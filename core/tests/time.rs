@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use common::{HOUR, MINUTE, NANOSECOND, SECOND, SHARD_KEYS, count_allowed, gcra, seeded};
+use common::{HOUR, MINUTE, NANOSECOND, SECOND, SHARD_KEYS, count_allowed, gcra, log, seeded};
 use ratecore::{CallerTime, Limiter, ManualClock, UnkeyedLimiter};
 
 #[test]
@@ -81,11 +81,15 @@ fn a_sweep_keeps_a_key_until_its_last_nanosecond() {
 
 #[test]
 fn an_earlier_time_gains_nothing_from_a_neighbour_turning_a_shared_cell() {
-    // No shard with histories fits this budget, so every key is on an overflow cell.
-    let options = ratecore::Options::with_seed([7; 32]).memory_budget(32 << 10).unwrap();
-    let log = ratecore::SlidingLog::new("1000/min".parse().unwrap()).unwrap();
-    let limiter = Limiter::with_options(log, CallerTime, options);
-    assert!(limiter.check_n_at(&0_u64, 1_000, Duration::ZERO).is_allowed());
+    const LOG_SHARD_KEYS: u64 = 210;
+    let options = seeded().memory_budget(32 << 10).unwrap();
+    let limiter = Limiter::with_options(log("1000/min"), CallerTime, options);
+    // This budget has one shard. Keys that stay live fill it, so that all others are on its cells.
+    for filler in 1_000..1_000 + LOG_SHARD_KEYS {
+        assert!(!limiter.check_at(&filler, HOUR).is_overflow());
+    }
+    let first = limiter.check_n_at(&0_u64, 1_000, Duration::ZERO);
+    assert!(first.is_allowed() && first.is_overflow());
     for neighbour in 1..500_u64 {
         assert!(limiter.check_at(&neighbour, Duration::from_secs(60)).is_overflow());
     }

@@ -21,8 +21,8 @@ pub(crate) const HOUR: Duration = Duration::from_secs(3_600);
 pub(crate) const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) const YEAR: Duration = Duration::from_secs(31_557_600);
 
-/// The keys that a shard holds. One more makes it sweep or split.
-pub(crate) const SHARD_KEYS: u64 = 448;
+/// The one-word keys that a shard holds. One more makes it sweep or split.
+pub(crate) const SHARD_KEYS: u64 = 616;
 
 /// A key length for each width of slot, and one that is stored as a digest.
 pub(crate) const KEY_LENGTHS: [usize; 8] = [7, 15, 23, 39, 55, 79, 119, 120];

@@ -152,7 +152,8 @@ fn steady_churn_reaches_a_flat_level() {
             };
             measure(churn).bytes_current
         };
-        let (level, drift) = (heap_added(0, 10), heap_added(10, 40));
+        // Shards that are nearly large enough split one by one, as chance fills them.
+        let (level, drift) = (heap_added(0, 20), heap_added(20, 30));
         assert!(drift.abs() < level / 10, "{level} bytes, then {drift} more, {algorithm:?}");
         assert_eq!(limiter.stats().overflow_decisions, 0);
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use allocation_counter::measure;
 use ratecore::{Algorithm, AnyAlgorithm, CallerTime, Limiter, Options, SlidingLog, UnkeyedLimiter};
 
-use crate::common::{HOUR, MINUTE, SECOND, START, count_allowed, gcra, log, seeded, window};
+use crate::common::{
+    HOUR, MINUTE, NANOSECOND, SECOND, START, count_allowed, gcra, log, seeded, window,
+};
 use crate::{KIB, with_heap};
 
 type AnyLimiter = Limiter<u64, AnyAlgorithm, CallerTime>;
@@ -51,11 +53,44 @@ fn a_narrow_window_costs_no_more_than_gcra() {
 fn a_log_grows_with_use_and_not_with_its_limit() {
     let heap = |limit, calls| used(log(&format!("{limit}/hour")), seeded(), 100, calls).1;
     for calls in [1, 10, 100] {
-        assert_eq!(heap(1_000, calls), heap(SlidingLog::MAX_LIMIT, calls));
+        // A higher limit only makes an entry a few bits wider.
+        let (low, high) = (heap(1_000, calls), heap(SlidingLog::MAX_LIMIT, calls));
+        assert!((low..=low + low / 6).contains(&high), "{low} and {high} bytes for {calls} calls");
     }
-    for calls in [10, 100, 1_000] {
-        let per_call = (heap(10_000, calls) - heap(10_000, 1)) / (100 * calls as usize);
-        assert!((16..32).contains(&per_call), "{per_call} bytes for each of {calls} calls");
+}
+
+/// From 42 bits for the time alone, to the most that an entry takes.
+#[test]
+fn a_log_takes_at_most_8_bytes_for_each_further_entry() {
+    const CALLS: u32 = 3_000;
+    for quota in ["3000/hour", "3000/day", "65535/day"] {
+        let limiter = AnyLimiter::with_options(log(quota).into(), CallerTime, seeded());
+        // The pool grows in steps, and is full just before each. These are the entries and the
+        // bytes at those moments.
+        let (mut full_at, mut heap) = (Vec::new(), 0);
+        for turn in 0..200 * CALLS {
+            let (key, at) = (u64::from(turn / CALLS), turn * Duration::from_millis(1));
+            let added = measure(|| assert!(limiter.check_at(&key, at).is_allowed())).bytes_current;
+            full_at.extend((added > 100 * KIB as i64).then_some((i64::from(turn), heap)));
+            heap += added;
+        }
+        let (first, last) = (full_at[0], full_at[full_at.len() - 1]);
+        let each = (last.1 - first.1) as f64 / (last.0 - first.0) as f64;
+        println!("{each:.2} bytes for each entry of {quota}");
+        assert!((5.0..=8.0).contains(&each), "{each} bytes, {quota}");
+    }
+}
+
+#[test]
+fn a_log_shrinks_as_its_entries_expire() {
+    let (limiter, _) = used(log("10_000/hour"), seeded(), 100, 3_600);
+    let full = limiter.stats().needed_bytes;
+    for quarters_left in [3, 2, 1, 0] {
+        let at = 2 * HOUR - quarters_left * HOUR / 4;
+        assert_eq!(trickle(&limiter, 0..100, at, 1), 100);
+        let (stats, expected) = (limiter.stats(), full * quarters_left as usize / 4);
+        assert_eq!(stats.live_keys, 100);
+        assert!(stats.needed_bytes.abs_diff(expected) < full / 16, "{stats:?}, from {full}");
     }
 }
 
@@ -115,7 +150,7 @@ fn histories_stay_within_the_budget() {
         for budget in [32 * KIB, 100 * KIB, 1024 * KIB] {
             let options = seeded().memory_budget(budget).unwrap();
             let heap = measure(|| {
-                let stats = used(algorithm, options, 3_000, 40).0.stats();
+                let stats = used(algorithm, options, 6_000, 40).0.stats();
                 assert!(stats.bytes <= budget && stats.overflow_decisions > 0, "{stats:?}");
             });
             assert!(heap.bytes_max <= budget as u64, "{heap:?} in a budget of {budget}");
@@ -133,6 +168,20 @@ fn idle_keys_give_their_histories_to_busy_ones() {
             assert_eq!(trickle(&limiter, keys, wave * HOUR, 50), 5_000);
             assert_eq!(limiter.stats().overflow_decisions, 0, "wave {wave}, {algorithm:?}");
         }
+    }
+}
+
+#[test]
+fn a_known_key_allocates_nothing_as_its_window_opens_segments() {
+    let rates = ["1000/min", "65_535/min", "1_000_000_000_000/min"];
+    for (text, segments) in rates.into_iter().flat_map(|it| [(it, 10), (it, 60), (it, 128)]) {
+        let algorithm = window(text, segments);
+        let limiter = Limiter::with_options(algorithm, CallerTime, seeded());
+        let check = |at| limiter.check_at("alice", at);
+        assert!(check(START).is_allowed());
+        let times = (1..=400).map(|segment| (MINUTE / segments + NANOSECOND) * segment);
+        let allocations = measure(|| assert_eq!(count_allowed(times.map(check)), 400));
+        assert_eq!(allocations.count_total, 0, "{algorithm:?}");
     }
 }
 

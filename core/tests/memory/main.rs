@@ -1,16 +1,22 @@
 //! Memory is small, counted truthfully, bounded, and reused without being asked.
 
+mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod flood;
+mod giving_back;
 mod histories;
 mod known_keys;
+mod pressure;
+mod recovery;
 
 use std::net::IpAddr;
 
 use allocation_counter::measure;
-use common::{HOUR, MINUTE, count_allowed, gcra, seeded};
-use ratecore::{Gcra, Limiter, ManualClock, UnkeyedLimiter};
+use common::{
+    ByBytes, HOUR, KEY_LENGTHS, MINUTE, Name, SECOND, count_allowed, every_algorithm, gcra, seeded,
+};
+use ratecore::{CallerTime, Gcra, Limiter, ManualClock, UnkeyedLimiter};
 
 const KIB: usize = 1024;
 
@@ -34,9 +40,30 @@ fn check_all(limiter: &ByName, names: &[String]) -> u64 {
 }
 
 #[test]
-fn an_empty_limiter_takes_under_64_kib() {
+fn three_keys_take_at_most_8_kib() {
+    let one_width = KEY_LENGTHS.map(|len| [len; 3]);
+    for algorithm in ["100/min", "50_000/day"].into_iter().flat_map(every_algorithm) {
+        for lengths in one_width.into_iter().chain([[7, 15, 23], [7, 39, 120], [55, 79, 119]]) {
+            let (_, heap) = with_heap(|| {
+                let limiter = Box::new(ByBytes::with_options(algorithm, CallerTime, seeded()));
+                for second in 0..30 {
+                    for (id, len) in (0..).zip(lengths) {
+                        assert!(
+                            Name { len, id }.check_n_at(&limiter, 1, second * SECOND).is_allowed()
+                        );
+                    }
+                }
+                limiter
+            });
+            assert!(heap <= 8 * KIB, "{heap} bytes for {lengths:?}, {algorithm:?}");
+        }
+    }
+}
+
+#[test]
+fn an_empty_limiter_takes_under_4_kib() {
     let (limiter, heap) = with_heap(|| Limiter::<String, _>::new(gcra("1/s", 1)));
-    assert!(heap + size_of_val(&limiter) < 64 * KIB, "{heap} bytes on the heap");
+    assert!(heap + size_of_val(&limiter) < 4 * KIB, "{heap} bytes on the heap");
     assert_eq!(limiter.stats().keys, 0);
 }
 
