@@ -12,6 +12,7 @@ use crate::clock::{Time, Timeline};
 use crate::key::Packed;
 use crate::limiter::KeyTarget;
 use crate::request::{Collection, Visit};
+use crate::store::Claim;
 use crate::sync::{Acquire, Release, fence};
 use crate::table::Table;
 use crate::{
@@ -270,7 +271,12 @@ impl Drop for Permit<'_> {
             // Publishes the work done under the permit to whoever takes it next.
             fence(Release);
             // Permits in flight do not refill, so the time plays no part.
-            self.table.refund(&self.key, None, (admission, *permits), 0);
+            self.table.refund(
+                &self.key,
+                None,
+                Claim { admission, permits: *permits, voidings: 0 },
+                0,
+            );
         }
     }
 }

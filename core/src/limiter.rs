@@ -13,7 +13,7 @@ pub use self::plan::UnderPlan;
 pub(crate) use self::target::KeyTarget;
 use crate::clock::{Time, Timeline};
 use crate::key::Packed;
-use crate::store::{Hashed, Now, Store};
+use crate::store::{Claim, Hashed, Now, Store};
 use crate::table::Table;
 use crate::{
     Algorithm, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override, Receipt, Request,
@@ -139,8 +139,9 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
             let _ = table.store.charge(key, (plan, false), extra, &|| time.ordered());
         }
         match &receipt.admission {
-            Some(admission) if cost < receipt.cost && payer.voidings == table.store.voidings() => {
-                table.refund(&payer.key, plan, (admission, receipt.cost - cost), time)
+            Some(admission) if cost < receipt.cost => {
+                let (permits, voidings) = (receipt.cost - cost, payer.voidings);
+                table.refund(&payer.key, plan, Claim { admission, permits, voidings }, time)
             }
             _ => 0,
         }

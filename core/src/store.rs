@@ -44,6 +44,7 @@ pub(crate) use self::shard::{Head, Layout, Shard, Slot};
 pub(crate) use self::slabs::Node;
 pub use self::stats::Stats;
 use self::tidy::Tidier;
+pub(crate) use self::verbs::Claim;
 use self::writer::Writer;
 use crate::key::{DigestKey, WIDTHS};
 use crate::queue::Queues;

@@ -59,10 +59,6 @@ impl<A: Algorithm> Table<A> {
         }
     }
 
-    pub(crate) fn refills(&self) -> bool {
-        self.first.refills()
-    }
-
     #[inline(always)]
     fn layout(&self, width: usize) -> Layout {
         match A::IS_ONE_WORD {

@@ -7,6 +7,7 @@ use crate::key::Packed;
 use crate::queue::{Fingerprint, Queue};
 use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask};
+use crate::store::Claim;
 use crate::table::Table;
 use crate::{Algorithm, Key, Nanos};
 
@@ -66,11 +67,9 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
 
     #[inline(never)]
     fn refund(&self, admission: &Admission, permits: u64) -> u64 {
-        if self.voidings != self.table.store.voidings() && self.table.refills() {
-            return 0;
-        }
+        let claim = Claim { admission, permits, voidings: self.voidings };
         let plan = self.plan.map(|&plan| plan.into());
-        self.table.refund(&self.packed(), plan.as_ref(), (admission, permits), self.time)
+        self.table.refund(&self.packed(), plan.as_ref(), claim, self.time)
     }
 
     fn fingerprint(&self) -> Fingerprint {

@@ -14,7 +14,23 @@ use crate::{Algorithm, AnyAlgorithm, Decision, Override};
 /// What a key is told to wait if there is no memory to move it to the quota that now applies.
 const RETRY_WITHOUT_ROOM: Duration = Duration::from_secs(1);
 
+/// Some of an admission's permits, to be returned.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim<'a> {
+    pub(crate) admission: &'a Admission,
+    pub(crate) permits: u64,
+    /// [`Store::voidings`] before the admission.
+    pub(crate) voidings: u64,
+}
+
 impl Store {
+    /// Ask this after loading the key's state, so that a state that follows a voiding is not missed.
+    #[inline(always)]
+    pub(crate) fn has_voided(&self, claim: Claim<'_>, quota: &impl Algorithm) -> bool {
+        // Nothing else would ever return permits in flight.
+        claim.voidings != self.voidings() && quota.refills()
+    }
+
     /// Decides for a key that has a slot. Returns `None` if it has lost that meanwhile.
     pub(crate) fn decide_by_account(
         &self,
@@ -60,7 +76,7 @@ impl Store {
         &self,
         key: Hashed<'_>,
         plan: Option<&AnyAlgorithm>,
-        (admission, permits): (&Admission, u64),
+        claim: Claim<'_>,
         now: Now<'_>,
     ) -> u64 {
         let mut returned = 0;
@@ -68,7 +84,9 @@ impl Store {
             self.change(key, IfAbsent::Skip, now, |Entry { account, quota, now, .. }| {
                 let usual = plan.unwrap_or(quota);
                 let has_ended = account.terms.has_own_quota() && account.meet(usual, *now);
-                returned = account.refund(admission, permits, *now);
+                let is_void = self.has_voided(claim, &account.usage.quota);
+                returned =
+                    if is_void { 0 } else { account.refund(claim.admission, claim.permits, *now) };
                 has_ended || returned != 0
             });
         stored.map_or(0, |()| returned)

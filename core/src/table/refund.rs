@@ -1,13 +1,13 @@
 //! Settling an admission, in place where that needs no new record.
 
-use ratecore_algorithms::{Admission, Refund, Refunds, Shape};
+use ratecore_algorithms::{Refund, Refunds, Shape};
 
 use super::found::Found;
 use super::{Look, Table};
 use crate::clock::Time;
 use crate::key::Packed;
 use crate::state::{Ask, Retry, Seen};
-use crate::store::{Record, Slot};
+use crate::store::{Claim, Record, Slot};
 use crate::sync::Backoff;
 use crate::{Algorithm, AnyAlgorithm, Nanos};
 
@@ -36,13 +36,13 @@ impl<A: Algorithm> Table<A> {
         decision.is_allowed().then_some(())
     }
 
-    /// Returns up to `permits` of `admission`, which came under `plan`, and says how many came back.
+    /// Returns the permits of `claim`, which came under `plan`, and says how many came back.
     #[inline(never)]
     pub(crate) fn refund(
         &self,
         key: &Packed,
         plan: Option<&AnyAlgorithm>,
-        claim: (&Admission, u64),
+        claim: Claim<'_>,
         time: impl Time,
     ) -> u64 {
         let slot = key.visit(Look { table: self, hash: None });
@@ -60,7 +60,7 @@ impl<A: Algorithm> Table<A> {
         key: &Packed,
         plan: Option<&AnyAlgorithm>,
         mut outcome: Result<(u64, bool), Retry>,
-        claim: (&Admission, u64),
+        claim: Claim<'_>,
         time: impl Time,
     ) -> u64 {
         let (key, backoff) = (self.store.hashed(key.words()), Backoff::new());
@@ -87,12 +87,15 @@ impl<A: Algorithm> Table<A> {
     fn refund_slot(
         &self,
         slot: Slot<'_>,
-        claim: (&Admission, u64),
+        claim: Claim<'_>,
         time: impl Time,
     ) -> Result<(u64, bool), Retry> {
         let mut spare = None;
         let found = self.find(slot, None, false, Some(&mut spare))?;
-        let now = match claim.0.is_latest(found.quota, found.seen.word) {
+        if self.store.has_voided(claim, found.quota) {
+            return Ok((0, false));
+        }
+        let now = match claim.admission.is_latest(found.quota, found.seen.word) {
             _ if !found.quota.refills() => 0,
             true => time.quick(),
             // A reading that lags could give back permits that have refilled and been spent again.
@@ -105,13 +108,14 @@ impl<A: Algorithm> Table<A> {
     fn refund_found(
         &self,
         found: &Found<'_, '_, A>,
-        claim: (&Admission, u64),
+        claim: Claim<'_>,
         now: Nanos,
     ) -> Result<u64, Retry> {
         let (Found { seen, record, .. }, quota) = (found, found.quota);
         if record.is_some_and(|it| it.terms.has_own_quota() && it.terms.until <= now) {
             return Err(Retry::Account);
         }
+        let claim = (claim.admission, claim.permits);
         let notes = record.filter(|record| record.has_notes());
         if notes.is_none() && quota.shape() == Shape::Word {
             let mut refunds = Refunds::default();
