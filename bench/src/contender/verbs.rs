@@ -18,10 +18,13 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) enum Verb {
     Peek,
     ThreeLimits,
+    Plan,
+    TimedBan,
     Override,
     ExpiringOverride,
     ChangedQuota,
     Refund,
+    Settle,
     Wait,
     Reset,
     SetOverride,
@@ -36,10 +39,13 @@ impl Verb {
         match self {
             Self::Peek => "peek",
             Self::ThreeLimits => "three-limits",
+            Self::Plan => "plan",
+            Self::TimedBan => "timed-ban",
             Self::Override => "override",
             Self::ExpiringOverride => "expiring-override",
             Self::ChangedQuota => "changed-quota",
             Self::Refund => "refund",
+            Self::Settle => "settle",
             Self::Wait => "wait",
             Self::Reset => "reset",
             Self::SetOverride => "set-override",
@@ -57,12 +63,15 @@ pub(super) fn keyed(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> 
     match verb {
         Verb::Peek => Asked::boxed(quota, Peek),
         Verb::ThreeLimits => Asked::boxed(quota, ThreeLimits::new()?),
+        Verb::Plan => Asked::boxed(quota, Plan(other, gcra(other)?)),
+        Verb::TimedBan => Asked::boxed(quota, TimedBan),
         Verb::Override => Asked::boxed(quota, Overridden { quota: other, duration: None }),
         Verb::ExpiringOverride => {
             Asked::boxed(quota, Overridden { quota: other, duration: Some(DAY) })
         }
         Verb::ChangedQuota => Asked::boxed(quota, ChangedQuota(other)),
         Verb::Refund => Asked::boxed(quota, Refund),
+        Verb::Settle => Asked::boxed(quota, Settle),
         Verb::Wait => Asked::boxed(quota, Wait),
         Verb::Reset => Asked::boxed(quota, Reset),
         Verb::SetOverride => Asked::boxed(quota, SetOverride(gcra(other)?)),
@@ -115,6 +124,32 @@ impl Way<u64> for ThreeLimits {
     }
 }
 
+struct Plan(Quota, Gcra);
+
+impl Way<u64> for Plan {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        let has_plan = |key| limiter.under(&self.1).check(key).limit() == u64::from(self.0.burst);
+        ensure!(keys.iter().all(has_plan), "a key kept the limiter's quota");
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        limiter.under(&self.1).check(key).is_allowed()
+    }
+}
+
+struct TimedBan;
+
+impl Way<u64> for TimedBan {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        for key in keys {
+            limiter.set_override(key, Override::Blocked, Some(DAY))?;
+        }
+        Ok(())
+    }
+}
+
 struct Overridden {
     quota: Quota,
     duration: Option<Duration>,
@@ -153,6 +188,17 @@ impl Way<u64> for Refund {
     fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         let (_, receipt) = limiter.request(key, 1).check_refundable();
         receipt.is_some_and(|receipt| limiter.refund(receipt))
+    }
+}
+
+/// The real cost is above the estimate.
+struct Settle;
+
+impl Way<u64> for Settle {
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        let (_, receipt) = limiter.request(key, 1).check_refundable();
+        receipt.is_some_and(|receipt| limiter.settle(receipt, 2) == 0)
     }
 }
 

@@ -37,6 +37,8 @@ const PLAIN_LIBC: &str = "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX2,-AVX,-AVX_Fa
 #[bench::peek(verbs::peek())]
 #[bench::batch(verbs::batch())]
 #[bench::check_all_of_three(verbs::check_all_of_three())]
+#[bench::plan(verbs::plan())]
+#[bench::refund(verbs::refund())]
 #[bench::every_field(verbs::every_field())]
 #[bench::policy(integrations::policy())]
 #[bench::tower_layer(integrations::tower_layer())]

@@ -41,6 +41,19 @@ pub fn check_all_of_three() -> Workload {
     })
 }
 
+pub fn plan() -> Workload {
+    let (limiter, plan) = (limiter(gcra(Rate::per_hour(1))), gcra(AMPLE));
+    Workload::for_each(ids(), move |id| limiter.under(&plan).check(id).is_allowed())
+}
+
+pub fn refund() -> Workload {
+    let limiter = limiter(gcra(Rate::per_hour(1)));
+    Workload::for_each(ids(), move |id| {
+        let (_, receipt) = limiter.request(id, 1).check_refundable();
+        receipt.is_some_and(|receipt| limiter.refund(receipt))
+    })
+}
+
 pub fn every_field() -> Workload {
     let limiter = limiter(gcra(AMPLE));
     Workload::for_each(ids(), move |id| {
