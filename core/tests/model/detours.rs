@@ -72,7 +72,7 @@ impl Traveller {
         let Self { subject, now, .. } = self;
         match route {
             Route::Override => {
-                subject.set_override(0, Override::Quota(to), None, *now).unwrap().unwrap()
+                subject.set_override(0, Override::Quota(to), None, *now).unwrap().unwrap();
             }
             Route::Plan if subject.set_plan(Some(to)) => _ = subject.remove_override(0, *now),
             Route::Plan | Route::Quota => {
