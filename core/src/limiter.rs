@@ -309,7 +309,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
         self.with_key(key, &self.timeline, |store, key, now| store.pause(key, duration, now))
     }
 
-    /// Drops every idle key and gives the memory back now. Checks do the same by themselves, a
+    /// Gives back now the memory that idle keys hold. Checks do the same by themselves, a
     /// little at a time.
     pub fn shrink(&self) {
         self.table.store.shrink((&self.timeline).ordered());
