@@ -18,6 +18,7 @@ mod limiter;
 mod memory;
 mod quotas;
 mod schedule;
+mod tasks;
 
 pub use crate::clock::LaggingClock;
 pub use crate::halves::{Half, halves};
@@ -28,3 +29,4 @@ pub use crate::quotas::{
     window_of,
 };
 pub use crate::schedule::{explore, explore_atomic, explore_within, race};
+pub use crate::tasks::{Task, never};

@@ -3,6 +3,7 @@
 #![cfg(ratecore_loom)]
 
 mod anchor;
+mod in_flight;
 mod insertion;
 mod last_permit;
 mod log;
@@ -19,4 +20,5 @@ mod split;
 mod stale_clock;
 mod sweep;
 mod unkeyed;
+mod waiting;
 mod wide_window;
