@@ -5,6 +5,7 @@ mod batch;
 mod fields;
 mod floor;
 mod governor;
+mod in_flight;
 #[cfg(feature = "http")]
 pub(crate) mod layer;
 #[cfg(feature = "http")]
@@ -47,6 +48,8 @@ pub enum Contender {
     TowerGovernor,
     /// rate-net's nearest algorithm.
     RateNet,
+    /// A `DashMap` of tokio's semaphores, with ahash.
+    Semaphores,
     /// No limiter, only one compare-and-swap, and one clock read if ratecore needs one.
     Floor,
 }
@@ -81,6 +84,7 @@ impl Contender {
             Self::Governor => governor::keyed::<K, RandomState>(setup),
             Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
             Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
+            Self::Semaphores => bail!("a semaphore limits no rate"),
             Self::RateNet => bail!("rate-net takes only some types of key"),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
         }
@@ -93,6 +97,7 @@ impl Contender {
             Self::Governor => governor::unkeyed(setup),
             Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
             Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
+            Self::Semaphores => bail!("a semaphore limits no rate"),
             Self::RateNet => rate_net::unkeyed(setup),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
         }
@@ -101,6 +106,15 @@ impl Contender {
     /// Only ratecore uses the verb.
     pub(crate) fn with_verb(self, verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
         self.ratecore_or_plain(setup, |setup| verbs::keyed(verb, setup))
+    }
+
+    /// A limit on permits in flight. The baseline makes its plain check.
+    pub(crate) fn in_flight(self, setup: &Setup) -> Result<Box<dyn Subject<u64>>> {
+        match self {
+            #[cfg(feature = "waiting")]
+            Self::Semaphores => Ok(Box::new(in_flight::semaphores::Semaphores::default())),
+            _ => self.ratecore_or_plain(setup, |_| in_flight::ratecore()),
+        }
     }
 
     /// Only ratecore checks in batches.

@@ -14,6 +14,8 @@ pub mod picture;
 pub mod redis;
 pub mod replay;
 pub mod trace;
+#[cfg(feature = "waiting")]
+pub mod waiting;
 pub mod workload;
 
 mod heap;

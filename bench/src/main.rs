@@ -21,6 +21,9 @@ enum Command {
     Redis(ratecore_bench::redis::Args),
     /// Run a trace through a keyed limiter, on the trace's own time.
     Replay(replay::Args),
+    /// Measure callers that wait for permits, beside governor and leaky-bucket.
+    #[cfg(feature = "waiting")]
+    Waiting(ratecore_bench::waiting::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +35,8 @@ fn main() -> ExitCode {
         #[cfg(feature = "redis")]
         Command::Redis(args) => ratecore_bench::redis::run(&args),
         Command::Replay(args) => replay::run(&args),
+        #[cfg(feature = "waiting")]
+        Command::Waiting(args) => ratecore_bench::waiting::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! Checks of keys that the limiter already knows: which keys, in what order, with what answer.
 
 pub(crate) mod algorithms;
+mod in_flight;
 mod inputs;
 #[cfg(feature = "http")]
 mod layer;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use self::algorithms::AlgorithmWorkload;
+use self::in_flight::InFlightWorkload;
 use self::inputs::InputWorkload;
 use self::opening::OpeningWorkload;
 use self::rivals::RivalWorkload;
@@ -76,6 +78,7 @@ pub fn all(recordings: &[PathBuf]) -> Result<Vec<Box<dyn Workload>>> {
         .chain(boxed(OpeningWorkload::all()))
         .chain(boxed(VerbWorkload::all()))
         .chain(boxed(vec![CallerTimeWorkload]))
+        .chain(boxed(vec![InFlightWorkload]))
         .chain(boxed(InputWorkload::all()));
     #[cfg(feature = "http")]
     let workloads = workloads

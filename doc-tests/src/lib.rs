@@ -30,3 +30,6 @@ struct Http;
 
 #[doc = include_str!("../../docs/redis.md")]
 struct Redis;
+
+#[doc = include_str!("../../docs/waiting.md")]
+struct Waiting;

@@ -3,7 +3,7 @@
 use super::notes;
 use super::row::Row;
 use crate::contender::Contender::{
-    self, Baseline, Floor, Governor, GovernorAhash, RateNet, Ratecore, TowerGovernor,
+    self, Baseline, Floor, Governor, GovernorAhash, RateNet, Ratecore, Semaphores, TowerGovernor,
 };
 use crate::workload::Section;
 
@@ -43,8 +43,8 @@ impl Layout {
         },
         Self {
             section: Section::Verbs,
-            contenders: &[Ratecore, Baseline, Governor, Floor],
-            ratios: &[Ratio::BASELINE, Ratio::GOVERNOR, Ratio::FLOOR],
+            contenders: &[Ratecore, Baseline, Governor, Semaphores, Floor],
+            ratios: &[Ratio::BASELINE, Ratio::GOVERNOR, Ratio::SEMAPHORES, Ratio::FLOOR],
             notes: notes::VERBS,
         },
         Self {
@@ -73,6 +73,7 @@ impl Ratio {
     const FLOOR: Self = Self { peer: Floor, heading: "of floor" };
     const GOVERNOR: Self = Self { peer: Governor, heading: "vs governor" };
     const RATE_NET: Self = Self { peer: RateNet, heading: "vs rate-net" };
+    const SEMAPHORES: Self = Self { peer: Semaphores, heading: "vs semaphores" };
     const TOWER_GOVERNOR: Self = Self { peer: TowerGovernor, heading: "of tower-governor" };
 
     /// The lead over a rival limiter, or the cost over anything else.

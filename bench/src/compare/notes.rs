@@ -66,9 +66,11 @@ A target is the least `vs governor` for `batch`, and otherwise the most `of base
 For `denied`, the first of them refuses.
 - The override rows give every key another quota, and `changed-quota` follows one `set_quota`. \
 `refund` is a refundable check and its refund. `batch` is per key, in batches of 32.
-- `wait` never has to sleep. `reset` is a check and a reset, `set-override` replaces an override, \
+- `wait` and `wait-async` never have to sleep. `reset` is a check and a reset, `set-override` replaces an override, \
 and `remove-override` sets one and removes it. `set-quota` and `stats` are one call, divided by the \
 number of keys.
+- `in-flight` takes a permit and drops it, and its target is the least `vs semaphores`. Those are \
+tokio's, in a `DashMap` with ahash, and give owned permits. They need the `waiting` feature.
 - `caller-time` reads no clock: every call converts the same `Duration`, loaded from memory. \
 Its floor is a lone successful CAS.";
 

@@ -75,6 +75,9 @@ impl Row {
             Target::Lead(factor) | Target::Verb(Some(Bound::OverGovernor(factor))) => {
                 leads(Contender::Governor, factor).into()
             }
+            Target::Verb(Some(Bound::OverSemaphores(factor))) => {
+                leads(Contender::Semaphores, factor).into()
+            }
             Target::Within(factor) => leads(Contender::Governor, factor.recip()).into(),
             Target::Verb(Some(Bound::OfBaseline(factor))) | Target::Routes(factor) => {
                 leads(Contender::Baseline, factor.recip()).into()

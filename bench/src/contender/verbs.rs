@@ -1,5 +1,8 @@
 //! ratecore's other ways to ask, each on GCRA and through the public API.
 
+use std::future::pending;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -26,6 +29,7 @@ pub(crate) enum Verb {
     Refund,
     Settle,
     Wait,
+    WaitAsync,
     Reset,
     SetOverride,
     RemoveOverride,
@@ -47,6 +51,7 @@ impl Verb {
             Self::Refund => "refund",
             Self::Settle => "settle",
             Self::Wait => "wait",
+            Self::WaitAsync => "wait-async",
             Self::Reset => "reset",
             Self::SetOverride => "set-override",
             Self::RemoveOverride => "remove-override",
@@ -73,6 +78,7 @@ pub(super) fn keyed(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> 
         Verb::Refund => Asked::boxed(quota, Refund),
         Verb::Settle => Asked::boxed(quota, Settle),
         Verb::Wait => Asked::boxed(quota, Wait),
+        Verb::WaitAsync => Asked::boxed(quota, WaitAsync),
         Verb::Reset => Asked::boxed(quota, Reset),
         Verb::SetOverride => Asked::boxed(quota, SetOverride(gcra(other)?)),
         Verb::RemoveOverride => Asked::boxed(quota, RemoveOverride(SetOverride(gcra(other)?))),
@@ -209,6 +215,18 @@ impl Way<u64> for Wait {
     #[inline(always)]
     fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         limiter.request(key, 1).wait(None).is_allowed()
+    }
+}
+
+/// The same in a future, which is polled once.
+struct WaitAsync;
+
+impl Way<u64> for WaitAsync {
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        let waiting = pin!(limiter.request(key, 1).wait_async(None, |_| pending::<()>()));
+        let answer = waiting.poll(&mut Context::from_waker(Waker::noop()));
+        matches!(answer, Poll::Ready(decision) if decision.is_allowed())
     }
 }
 

@@ -94,6 +94,8 @@ pub enum Bound {
     OfBaseline(f64),
     /// Governor's is at least this multiple of it.
     OverGovernor(f64),
+    /// The semaphores' is at least this multiple of it.
+    OverSemaphores(f64),
     /// Near the floor.
     Floor,
 }
@@ -104,7 +106,8 @@ impl fmt::Display for Target {
             Self::Keyed => Goal::FULL.fmt(f),
             Self::Unkeyed => write!(f, "{}x", Goal::FULL.over_governor),
             Self::Floor | Self::Verb(Some(Bound::Floor)) => f.write_str("floor"),
-            Self::Lead(factor) | Self::Verb(Some(Bound::OverGovernor(factor))) => {
+            Self::Lead(factor)
+            | Self::Verb(Some(Bound::OverGovernor(factor) | Bound::OverSemaphores(factor))) => {
                 write!(f, "{factor}x")
             }
             Self::Verb(Some(Bound::OfBaseline(factor)))

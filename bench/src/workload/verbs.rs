@@ -38,6 +38,7 @@ impl VerbWorkload {
             row(Verb::Refund, Admitted, Some(4.0)),
             row(Verb::Settle, Admitted, Some(4.0)),
             row(Verb::Wait, Admitted, Some(1.3)),
+            row(Verb::WaitAsync, Admitted, Some(1.3)),
             row(Verb::Reset, Admitted, None),
             row(Verb::SetOverride, Admitted, None),
             row(Verb::RemoveOverride, Admitted, None),
