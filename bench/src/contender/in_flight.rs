@@ -1,8 +1,10 @@
 //! Limits on permits in flight. Each call takes a permit and drops it.
 
 use std::hint::black_box;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ratecore::{InFlight, InFlightLimiter};
 
 use super::Subject;
@@ -11,7 +13,10 @@ use super::Subject;
 const LIMIT: u32 = 64;
 
 pub(super) fn ratecore() -> Result<Box<dyn Subject<u64>>> {
-    Ok(Box::new(InFlightLimiter::new(InFlight::new(LIMIT.into())?)))
+    let limiter = InFlightLimiter::new(InFlight::new(LIMIT.into())?);
+    // A key used in a limiter's first second looks long idle, and would not be kept.
+    thread::sleep(Duration::from_secs(1));
+    Ok(Box::new(limiter))
 }
 
 impl Subject<u64> for InFlightLimiter<u64> {
@@ -20,9 +25,15 @@ impl Subject<u64> for InFlightLimiter<u64> {
         self.acquire(key).inspect(|permit| _ = black_box(permit)).is_ok()
     }
 
-    /// Holding a permit for an instant is enough to store the key.
     fn admits_n(&self, key: &u64, _cost: u32) -> bool {
         self.admits(key)
+    }
+
+    /// Only a key that holds a permit is sure to stay while the table grows.
+    fn prepare(&self, keys: &[u64]) -> Result<()> {
+        let permits = Vec::from_iter(keys.iter().map(|key| self.acquire(key)));
+        ensure!(permits.iter().all(Result::is_ok), "denied a new key");
+        Ok(())
     }
 
     fn stored_keys(&self) -> Option<usize> {
