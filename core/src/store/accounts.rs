@@ -71,7 +71,7 @@ impl Store {
             };
             match outcome {
                 Some(Err(_)) if may_reclaim && self.reclaim(now(), &mut { Effort::ONE_CALL }) => {
-                    may_reclaim = false
+                    may_reclaim = false;
                 }
                 Some(outcome) => return outcome,
                 None => backoff.snooze(),
