@@ -1,5 +1,8 @@
 //! ratecore's other ways to ask, each on GCRA and through the public API.
 
+use std::future::pending;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -18,11 +21,15 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) enum Verb {
     Peek,
     ThreeLimits,
+    Plan,
+    TimedBan,
     Override,
     ExpiringOverride,
     ChangedQuota,
     Refund,
+    Settle,
     Wait,
+    WaitAsync,
     Reset,
     SetOverride,
     RemoveOverride,
@@ -36,11 +43,15 @@ impl Verb {
         match self {
             Self::Peek => "peek",
             Self::ThreeLimits => "three-limits",
+            Self::Plan => "plan",
+            Self::TimedBan => "timed-ban",
             Self::Override => "override",
             Self::ExpiringOverride => "expiring-override",
             Self::ChangedQuota => "changed-quota",
             Self::Refund => "refund",
+            Self::Settle => "settle",
             Self::Wait => "wait",
+            Self::WaitAsync => "wait-async",
             Self::Reset => "reset",
             Self::SetOverride => "set-override",
             Self::RemoveOverride => "remove-override",
@@ -57,13 +68,17 @@ pub(super) fn keyed(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> 
     match verb {
         Verb::Peek => Asked::boxed(quota, Peek),
         Verb::ThreeLimits => Asked::boxed(quota, ThreeLimits::new()?),
+        Verb::Plan => Asked::boxed(quota, Plan(other, gcra(other)?)),
+        Verb::TimedBan => Asked::boxed(quota, TimedBan),
         Verb::Override => Asked::boxed(quota, Overridden { quota: other, duration: None }),
         Verb::ExpiringOverride => {
             Asked::boxed(quota, Overridden { quota: other, duration: Some(DAY) })
         }
         Verb::ChangedQuota => Asked::boxed(quota, ChangedQuota(other)),
         Verb::Refund => Asked::boxed(quota, Refund),
+        Verb::Settle => Asked::boxed(quota, Settle),
         Verb::Wait => Asked::boxed(quota, Wait),
+        Verb::WaitAsync => Asked::boxed(quota, WaitAsync),
         Verb::Reset => Asked::boxed(quota, Reset),
         Verb::SetOverride => Asked::boxed(quota, SetOverride(gcra(other)?)),
         Verb::RemoveOverride => Asked::boxed(quota, RemoveOverride(SetOverride(gcra(other)?))),
@@ -115,6 +130,32 @@ impl Way<u64> for ThreeLimits {
     }
 }
 
+struct Plan(Quota, Gcra);
+
+impl Way<u64> for Plan {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        let has_plan = |key| limiter.under(&self.1).check(key).limit() == u64::from(self.0.burst);
+        ensure!(keys.iter().all(has_plan), "a key kept the limiter's quota");
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        limiter.under(&self.1).check(key).is_allowed()
+    }
+}
+
+struct TimedBan;
+
+impl Way<u64> for TimedBan {
+    fn prepare(&self, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        for key in keys {
+            limiter.set_override(key, Override::Blocked, Some(DAY))?;
+        }
+        Ok(())
+    }
+}
+
 struct Overridden {
     quota: Quota,
     duration: Option<Duration>,
@@ -156,6 +197,17 @@ impl Way<u64> for Refund {
     }
 }
 
+/// The real cost is above the estimate.
+struct Settle;
+
+impl Way<u64> for Settle {
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        let (_, receipt) = limiter.request(key, 1).check_refundable();
+        receipt.is_some_and(|receipt| limiter.settle(receipt, 2) == 0)
+    }
+}
+
 /// The quota never makes it sleep.
 struct Wait;
 
@@ -163,6 +215,18 @@ impl Way<u64> for Wait {
     #[inline(always)]
     fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
         limiter.request(key, 1).wait(None).is_allowed()
+    }
+}
+
+/// The same in a future, which is polled once.
+struct WaitAsync;
+
+impl Way<u64> for WaitAsync {
+    #[inline(always)]
+    fn admits(&self, limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        let waiting = pin!(limiter.request(key, 1).wait_async(None, |_| pending::<()>()));
+        let answer = waiting.poll(&mut Context::from_waker(Waker::noop()));
+        matches!(answer, Poll::Ready(decision) if decision.is_allowed())
     }
 }
 
