@@ -53,7 +53,9 @@ impl Store {
             }
             _ => {
                 let step = first.step_with(FRESH, &side, now, ask.cost)?;
-                step.turn.inspect(|turn| turn.apply(&mut side));
+                if let Some(turn) = step.turn {
+                    turn.apply(&mut side);
+                }
                 step.word
             }
         };

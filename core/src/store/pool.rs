@@ -11,10 +11,10 @@ use super::writer::ShardMeta;
 use crate::Nanos;
 use crate::key::WIDTHS;
 use crate::raw;
-use crate::sync::{AtomicU64, Mutex, Relaxed};
+use crate::sync::{AtomicU64, BriefLock, Mutex, Relaxed};
 
-pub(super) type Arena = raw::Arena<Mutex<ShardMeta>, { WIDTHS.len() }>;
-pub(super) type Block<'a> = raw::Block<'a, Mutex<ShardMeta>>;
+pub(super) type Arena = raw::Arena<BriefLock<ShardMeta>, { WIDTHS.len() }>;
+pub(super) type Block<'a> = raw::Block<'a, BriefLock<ShardMeta>>;
 
 /// With its header a block is an odd number of cache lines, so that the heads of shards, which
 /// every check reads, do not all compete for the same few places in the processor's caches.

@@ -13,7 +13,7 @@ use super::{Hashed, Layout, Node, Secrets, Shard, Slot};
 use crate::Nanos;
 use crate::raw;
 use crate::state::{Seen, Side};
-use crate::sync::{AtomicU64, Mutex, MutexGuard, Relaxed, Release};
+use crate::sync::{AtomicU64, BriefGuard, BriefLock, Relaxed, Release};
 
 /// What only the lock's holder needs to know of a shard.
 #[derive(Default)]
@@ -34,21 +34,21 @@ pub(crate) struct ShardMeta {
 }
 
 impl ShardMeta {
-    pub(super) fn for_block(number: u32) -> Mutex<Self> {
-        Mutex::new(Self { number, ..Self::default() })
+    pub(super) fn for_block(number: u32) -> BriefLock<Self> {
+        BriefLock::new(Self { number, ..Self::default() })
     }
 }
 
 pub(crate) struct Writer<'a> {
     pub(super) shard: Shard<'a>,
-    pub(super) meta: MutexGuard<'a, ShardMeta>,
+    pub(super) meta: BriefGuard<'a, ShardMeta>,
     /// The generation as readers see it when the shard is open.
     mask: u64,
 }
 
 impl<'a> Writer<'a> {
     #[inline(always)]
-    pub(super) fn new(shard: Shard<'a>, meta: MutexGuard<'a, ShardMeta>) -> Self {
+    pub(super) fn new(shard: Shard<'a>, meta: BriefGuard<'a, ShardMeta>) -> Self {
         Self { shard, meta, mask: shard.block.head()[GENERATION].load(Relaxed) }
     }
 
@@ -106,13 +106,21 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub(super) fn slots(&self) -> impl Iterator<Item = (Slot<'a>, &'a [AtomicU64])> + use<'a> {
         let (shard, mask) = (self.shard, self.mask);
-        let tags = shard.block.words.iter().take(shard.layout.groups).enumerate();
-        let indexes = tags.flat_map(|(group, tags)| {
-            Lanes(tags.load(Relaxed) & HIGH_BITS).map(move |lane| group * LANES + lane)
-        });
-        indexes.filter_map(move |index| shard.slot(index)).map(move |(cell, key, side)| {
-            (Slot { head: shard.block.head(), seen: Seen::load(cell, mask, side) }, key)
-        })
+        let mut groups = shard.block.words.iter().take(shard.layout.groups).enumerate();
+        let (mut group, mut lanes) = (0, Lanes(0));
+        // `flat_map` would say the same, but is not inlined, and so loses the layout's constants.
+        core::iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                if let Some(lane) = lanes.next() {
+                    let (cell, key, side) = shard.slot(group * LANES + lane)?;
+                    let seen = Seen::load(cell, mask, side);
+                    return Some((Slot { head: shard.block.head(), seen }, key));
+                }
+                let (next, tags) = groups.next()?;
+                (group, lanes) = (next, Lanes(tags.load(Relaxed) & HIGH_BITS));
+            },
+        )
     }
 
     /// The empty slot where a search will reach `hash` soonest. There must be one.
