@@ -193,7 +193,10 @@ impl Store {
     /// Sweeps the next shards of each width, until they have little to give. Unless it finds
     /// plenty, it leaves half of the effort for repacking.
     fn sweep_some(&self, tidier: &mut Tidier, sweep: Sweep, effort: &mut Effort) -> Gain {
-        let (mut best, mut to_visit, half) = (Gain::Little, [SAMPLE; WIDTHS.len()], effort.0 / 2);
+        // Keys are spread evenly, so two shards show whether a routine sweep is worth going on with.
+        let first_sample = if sweep.is_tight { SAMPLE } else { 2 };
+        let (mut best, mut to_visit, half) =
+            (Gain::Little, [first_sample; WIDTHS.len()], effort.0 / 2);
         while effort.0 > if best == Gain::Plenty { 0 } else { half } {
             let mut turns = (tidier.turn..WIDTHS.len()).chain(0..tidier.turn);
             let Some(directory) = turns.find(|&it| to_visit[it] != 0) else { break };
