@@ -7,6 +7,7 @@ mod environment;
 mod errors;
 mod keys;
 mod limits;
+mod memory;
 mod observing;
 mod overrides;
 mod reference;
