@@ -30,6 +30,7 @@ fn is_current() -> Result<()> {
         ("5/min in 4 segments", SlidingWindow::new(five, 4)?.into(), 4),
         ("1000/min in 10 segments, 1 used", wide, 1),
         ("1000/min in 10 segments, all used", wide, 10),
+        ("1000/min, strict, in 60 segments", SlidingWindow::strict(thousand, 60)?.into(), 1),
         ("Log of 30/min, 1 admission", log, 1),
         ("Log of 30/min, 30 admissions", log, 30),
     ];
