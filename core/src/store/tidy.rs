@@ -58,9 +58,9 @@ struct Place {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Relief {
     None,
-    Swept,
-    /// It frees blocks only as its lap ends.
-    Repacked,
+    Done,
+    /// There is more to be had, and slabs empty only as a lap ends.
+    UnderWay,
 }
 
 impl Store {
@@ -84,7 +84,7 @@ impl Store {
         if self.pool.stock.lock().is_tight() {
             let relief = self.relieve(&mut tidier, now, &mut effort);
             // The lap must end before newcomers take the last blocks, so every check helps.
-            if relief == Relief::Repacked && self.pool.stock.lock().is_pressed() {
+            if relief == Relief::UnderWay && self.pool.stock.lock().is_pressed() {
                 resume_at(0);
             }
             return;
@@ -149,9 +149,8 @@ impl Store {
             let blocks = stock.blocks_in_use();
             (blocks, stock.slabs.words_in_use(), blocks >= stock.allowance(Priority::Newcomer))
         };
-        // At the last, siblings merge whenever they fit, as they would never have split.
-        let quarters = if is_out { 4 } else { 3 };
-        let sweep = Sweep { now, idle_since: now, quarters, drops_all: false, is_tight: true };
+        // Siblings merge whenever they fit, since a table without their past would not have split.
+        let sweep = Sweep { now, idle_since: now, quarters: 4, drops_all: false, is_tight: true };
         let gain = self.sweep_some(tidier, sweep, effort);
         let is_enough = {
             let mut stock = self.pool.stock.lock();
@@ -162,18 +161,22 @@ impl Store {
             }
             gain == Gain::Plenty || stock.blocks_in_use() < blocks || !stock.is_tight()
         };
-        let mut relief = if gain == Gain::Little { Relief::None } else { Relief::Swept };
+        let mut relief = match gain {
+            Gain::Little => Relief::None,
+            Gain::Some => Relief::Done,
+            Gain::Plenty => Relief::UnderWay,
+        };
         let swept_words = self.node_words();
         if !is_enough && swept_words != 0 {
             if !self.is_wasteful(TIGHT_WASTE) && swept_words + BLOCK_WORDS > words {
                 self.repack_some(tidier, Repack::Coarsen, effort);
                 if self.node_words() < swept_words {
-                    relief = Relief::Repacked;
+                    relief = Relief::UnderWay;
                 }
             }
             if self.is_wasteful(TIGHT_WASTE) {
                 self.repack_some(tidier, Repack::Move, effort);
-                relief = Relief::Repacked;
+                relief = Relief::UnderWay;
             }
         }
         // Until memory is out, each block that is taken pays for a search, which adds up to a lap.

@@ -121,7 +121,8 @@ fn flood_and_compare(seed: u64) {
             break;
         }
         let outcome = traffic.call(&flooded, turn, now);
-        if outcome != expected && fresh.stats().needed_bytes >= budget {
+        // A flood can leave the first small slabs of other sizes, which is worth a block at most.
+        if outcome != expected && fresh.stats().needed_bytes + 16 * KIB >= budget {
             break;
         }
         assert_eq!(
