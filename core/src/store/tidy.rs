@@ -22,7 +22,7 @@ const SOON: Nanos = 5 * MILLISECOND;
 const LATER: Nanos = 1_000 * MILLISECOND;
 
 /// Unless memory is short, a key is kept for this long after it is idle, as it may be a regular.
-const GRACE: Nanos = 10_000 * MILLISECOND;
+const GRACE: Nanos = 60_000 * MILLISECOND;
 
 /// How many shards in a row must have little to give for a tidying to leave their width.
 const SAMPLE: usize = 16;
