@@ -29,6 +29,10 @@ impl Witness {
         }
     }
 
+    pub(crate) fn is_idle(&self, at: Duration) -> bool {
+        self.alone.check_n_at(0, at).reset_after().is_zero()
+    }
+
     pub(crate) fn is_exact(&self) -> bool {
         self.is_exact
     }

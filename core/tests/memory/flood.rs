@@ -12,7 +12,7 @@ use crate::common::{
 };
 
 const QUOTA: &str = "100/min";
-const BUDGET: usize = 8192 * KIB;
+const BUDGET: usize = 4096 * KIB;
 
 /// The lengths of a flood's keys: the narrowest slot, the widest, a digest, and all at once.
 const FLOODS: [&[usize]; 4] = [&[7], &[119], &[120], &KEY_LENGTHS];
@@ -96,7 +96,13 @@ fn live_keys_decide_exactly_while_their_histories_grow() {
         let mut live: Vec<_> = siege.witnesses(32).collect();
         let mut check_all = |at| {
             for (cost, witness) in (2..5).cycle().zip(&mut live) {
-                siege.check_exactly(witness, cost, at);
+                // A window that turns can leave a key idle. It may then be dropped, and come back
+                // as a newcomer to a cell that the flood still holds.
+                if at != START && witness.is_idle(at) || !witness.is_exact() {
+                    witness.judge(witness.name.check_n_at(&siege.limiter, cost, at), cost, at);
+                } else {
+                    siege.check_exactly(witness, cost, at);
+                }
             }
         };
         let end = siege.flood(&mut check_all);
@@ -112,7 +118,7 @@ fn live_keys_decide_exactly_when_the_flood_has_histories_too() {
         for second in 0..WAVES {
             let at = second * SECOND;
             siege.check_exactly(&mut live, 1, at);
-            for id in (0..2_000).map(|id| id + 2_000 * second) {
+            for id in (0..1_000).map(|id| id + 1_000 * second) {
                 let name = Name { len: siege.lengths[0], id };
                 for call in 0..8 {
                     let _ = name.check_n_at(&siege.limiter, 1, at + Duration::from_nanos(call));

@@ -13,8 +13,7 @@ use crate::common::{every_algorithm, log, refill_time, seeded, window};
 /// Set `RECOVERY_SEEDS` to try more.
 const SEEDS: u64 = 32;
 
-/// SplitMix64.
-
+/// The `SplitMix64` generator.
 struct Rng(u64);
 
 impl Rng {
