@@ -28,6 +28,7 @@ const INJECTED_GRACE: Duration = Duration::from_secs(3_600);
 
 /// Starting the script costs the server several times what one more job does. So while a call is
 /// under way, jobs gather until it is answered, or they are this many, or this long has passed.
+/// They do not if the server takes much longer than that to answer.
 const ENOUGH: usize = 32;
 const GATHER_FOR: Duration = Duration::from_millis(1);
 
@@ -35,6 +36,7 @@ pub(crate) struct Dispatcher {
     router: Rc<Router>,
     memory: Arc<Memory>,
     settings: Settings,
+    last_round_trip: Cell<Duration>,
     calls_under_way: Cell<usize>,
     /// Told when that falls to zero.
     is_idle: Notify,
@@ -44,19 +46,24 @@ pub(crate) struct Dispatcher {
 
 impl Dispatcher {
     pub(crate) fn new(router: Rc<Router>, memory: Arc<Memory>, settings: Settings) -> Self {
-        let (calls_under_way, is_idle, parked) = Default::default();
-        Self { router, memory, settings, calls_under_way, is_idle, parked }
+        let (last_round_trip, calls_under_way, is_idle, parked) = Default::default();
+        Self { router, memory, settings, last_round_trip, calls_under_way, is_idle, parked }
     }
 
     /// Returns when the store is gone. Each job holds on to it, so none is left then.
     pub(crate) async fn serve(self: Rc<Self>, mut inbox: UnboundedReceiver<Job>) {
-        let mut jobs = Vec::new();
+        let (mut jobs, mut is_busy) = (Vec::new(), false);
         while inbox.recv_many(&mut jobs, MAX_PARTS).await != 0 {
-            if self.calls_under_way.get() != 0 && jobs.len() < ENOUGH {
+            let is_near = self.last_round_trip.get() < 2 * GATHER_FOR;
+            if self.calls_under_way.get() != 0 && is_near && jobs.len() < ENOUGH {
                 // Not listening to the inbox meanwhile spares callers waking this thread.
                 let _ = timeout(GATHER_FOR, self.is_idle.notified()).await;
-                jobs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MAX_PARTS));
+            } else if is_busy {
+                // Where cores are short, this lets the other callers of the last reply catch up.
+                std::thread::yield_now();
             }
+            jobs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(MAX_PARTS));
+            is_busy = jobs.len() > 1;
             self.accept(jobs.drain(..));
         }
     }
@@ -126,7 +133,7 @@ impl Dispatcher {
     async fn call(self: Rc<Self>, mut batch: Batch) {
         batch.seal();
         let call = std::mem::replace(&mut batch.call, ScriptCall::new(None, Duration::ZERO));
-        let mut exchange = pin!(self.router.run(&call));
+        let (sent, mut exchange) = (Instant::now(), pin!(self.router.run(&call)));
         // A caller is answered on time, but a late reply still says what must be undone.
         let outcome = loop {
             let deadlines = batch.jobs().filter(|job| !job.is_answered()).map(|job| job.deadline);
@@ -139,6 +146,7 @@ impl Dispatcher {
                 &Error::timed_out(),
             );
         };
+        self.last_round_trip.set(sent.elapsed());
         self.calls_under_way.update(|calls| calls - 1);
         if self.calls_under_way.get() == 0 {
             self.is_idle.notify_waiters();

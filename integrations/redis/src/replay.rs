@@ -55,7 +55,7 @@ impl Replay<'_> {
                     replaced.push((index, result.1));
                 }
                 (Expectation::Applied(start), Some(stored)) if stored.origin == Origin::Absent => {
-                    stored.start = start
+                    stored.start = start;
                 }
                 _ => {}
             }
