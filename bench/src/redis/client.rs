@@ -17,7 +17,7 @@ pub(super) enum Client {
     Baseline(Box<Baseline>),
     ThreeBaselines(Box<[Baseline; 3]>),
     One(Limiter),
-    Three { pace: Limiter, daily: Limiter, overall: Limiter },
+    Three(Box<[Limiter; 3]>),
 }
 
 impl Client {
@@ -38,11 +38,11 @@ impl Client {
             Limits::Log => {
                 Self::One(limiter("log", SlidingLog::new(Rate::per_hour(1_000))?.into()))
             }
-            Limits::Three => Self::Three {
-                pace: limiter("pace", gcra(Quota::AMPLE)?),
-                daily: limiter("daily", FixedWindow::new(Rate::per_day(100_000))?.into()),
-                overall: limiter("overall", gcra(Quota::AMPLE)?),
-            },
+            Limits::Three => Self::Three(Box::new([
+                limiter("pace", gcra(Quota::AMPLE)?),
+                limiter("daily", FixedWindow::new(Rate::per_day(100_000))?.into()),
+                limiter("overall", gcra(Quota::AMPLE)?),
+            ])),
         })
     }
 
@@ -61,7 +61,8 @@ impl Client {
                 return Ok(a.0 && b.0 && c.0);
             }
             Self::One(limiter) => limiter.check(key).await,
-            Self::Three { pace, daily, overall } => {
+            Self::Three(limiters) => {
+                let [pace, daily, overall] = &**limiters;
                 let requests =
                     [pace.request(key, 1), daily.request(key, 1), overall.request("all", 1)];
                 check_all(requests).await.decision
