@@ -85,6 +85,8 @@ pub(crate) struct Store {
     quotas: SharedQuotas,
     pub(crate) queues: Queues,
     tidier: Mutex<Tidier>,
+    /// When memory was last looked for in vain.
+    fruitless_at: AtomicU64,
     /// Held by `set_quota`, so that changes come one at a time.
     changing_quota: Mutex<()>,
     /// How often all receipts were voided, because there was no room to void one key's alone.
@@ -103,6 +105,7 @@ impl Store {
             quotas: SharedQuotas::new(),
             queues: Queues::new(),
             tidier: Mutex::new(Tidier::default()),
+            fruitless_at: AtomicU64::new(tidy::NO_TIME),
             changing_quota: Mutex::new(()),
             voidings: AtomicU64::new(0),
             overflow_decisions: AtomicU64::new(0),

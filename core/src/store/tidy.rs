@@ -16,6 +16,8 @@ use crate::key::WIDTHS;
 use crate::sync::Relaxed;
 
 const MILLISECOND: Nanos = 1_000_000;
+/// Far from both the start and the end of time, where clocks can stand still.
+pub(super) const NO_TIME: Nanos = Nanos::MAX / 2;
 
 /// The time until the next tidying, after one that found something and one that did not.
 const SOON: Nanos = 5 * MILLISECOND;
@@ -41,8 +43,6 @@ pub(super) struct Tidier {
     laps: [Place; 2],
     /// The latest time that the store was given.
     pub(super) latest: Nanos,
-    /// When memory was last looked for in vain.
-    fruitless_at: Option<Nanos>,
 }
 
 /// A key in a lap of all the shards.
@@ -128,7 +128,7 @@ impl Store {
 
     /// Whether [`reclaim`](Self::reclaim) would try. It may be called under a shard's lock.
     pub(super) fn is_worth_reclaiming(&self, now: Nanos) -> bool {
-        self.tidier.try_lock().is_none_or(|tidier| !tidier.has_just_failed(now))
+        self.fruitless_at.load(Relaxed).abs_diff(now) >= MILLISECOND
     }
 
     /// Looks for memory on behalf of a call that has found none, and says if it found any. The
@@ -141,7 +141,7 @@ impl Store {
     /// Frees memory: from idle keys if it can, then from gaps in slabs, and else from the
     /// precision of logs.
     fn relieve(&self, tidier: &mut Tidier, now: Nanos, effort: &mut Effort) -> Relief {
-        if tidier.has_just_failed(now) {
+        if !self.is_worth_reclaiming(now) {
             return Relief::None;
         }
         let (blocks, words, is_out) = {
@@ -180,7 +180,8 @@ impl Store {
             }
         }
         // Until memory is out, each block that is taken pays for a search, which adds up to a lap.
-        tidier.fruitless_at = (relief == Relief::None && is_out).then_some(now);
+        let is_fruitless = relief == Relief::None && is_out;
+        self.fruitless_at.store(if is_fruitless { now } else { NO_TIME }, Relaxed);
         relief
     }
 
@@ -243,11 +244,5 @@ impl Store {
                 break;
             }
         }
-    }
-}
-
-impl Tidier {
-    fn has_just_failed(&self, now: Nanos) -> bool {
-        self.fruitless_at.is_some_and(|then| then.abs_diff(now) < MILLISECOND)
     }
 }
