@@ -39,15 +39,15 @@ fn a_charge_survives_a_merge() {
 #[test]
 fn a_newcomer_that_waited_for_the_lock_follows_the_merge() {
     for ([key, ..], [one, other, newcomer]) in halves() {
-        let merged = explore_within(1, move || {
+        explore_within(1, move || {
             let limiter = two_shards(gcra(), [key, one, other]);
 
             race(&limiter, move |l| l.spend(newcomer, 1, LATER), |l| l.shrink_at(LATER));
 
             assert_eq!([key, newcomer].map(|key| limiter.left(key, LATER)), [LIMIT - 1; 2]);
-            has_free_block(&limiter, LATER)
+            // If the newcomer came first, the shards merge only now that memory is short.
+            assert!(has_free_block(&limiter, LATER), "no shards merged");
         });
-        assert_eq!(Vec::from_iter(merged), [false, true]);
     }
 }
 
