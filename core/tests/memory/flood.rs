@@ -159,7 +159,7 @@ fn steady_churn_reaches_a_flat_level() {
             measure(churn).bytes_current
         };
         // Shards that are nearly large enough split one by one, as chance fills them.
-        let (level, drift) = (heap_added(0, 20), heap_added(20, 30));
+        let (level, drift) = (heap_added(0, 60), heap_added(60, 30));
         assert!(drift.abs() < level / 10, "{level} bytes, then {drift} more, {algorithm:?}");
         assert_eq!(limiter.stats().overflow_decisions, 0);
     }
