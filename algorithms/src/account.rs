@@ -53,6 +53,17 @@ impl<S: Room> Usage<S> {
         step.decision.with_overflow(self.history.is_blurred())
     }
 
+    /// Counts `cost` as spent at `now`, as far as the limit has room. A window makes room by
+    /// forgetting its oldest permits.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn count(&mut self, now: Nanos, cost: u64) {
+        if keeps_ages(&self.quota) && !self.consult(now, cost).is_allowed() {
+            self.overdraw(now, cost);
+        } else {
+            self.spend_up_to(now, cost);
+        }
+    }
+
     /// Spends a cost above zero that the quota allows.
     fn spend(&mut self, now: Nanos, cost: u64) {
         let needed = self.quota.lots_needed(self.word, &self.history, now);
@@ -125,6 +136,12 @@ pub struct Account<S> {
     /// Usage under earlier quotas, which the present one would forget too soon.
     #[cfg(feature = "alloc")]
     pub set_aside: alloc::vec::Vec<crate::SetAside<S>>,
+    /// The permits that the key has spent since, and that have yet to be added to those usages.
+    ///
+    /// A store may add to this itself, but must [prune](Self::prune) the account first from
+    /// [`catch_up_at`](Self::catch_up_at) on.
+    #[cfg(feature = "alloc")]
+    pub uncounted: u64,
     /// Its override and its pause.
     pub terms: Terms,
     /// What bears on its refunds.
@@ -138,6 +155,8 @@ impl<S: Room> Account<S> {
             usage,
             #[cfg(feature = "alloc")]
             set_aside: alloc::vec::Vec::new(),
+            #[cfg(feature = "alloc")]
+            uncounted: 0,
             terms: Terms::default(),
             refunds: Refunds::default(),
         }
@@ -155,7 +174,7 @@ impl<S: Room> Account<S> {
         // An override ends as of its own time, however late that is noticed.
         let now = if self.terms.has_own_quota() { now.min(self.terms.until) } else { now };
         #[cfg(feature = "alloc")]
-        self.set_aside.retain(|earlier| earlier.usage.idle_at() > now);
+        self.catch_up(now);
         if self.refunds.matters_until <= now {
             self.refunds = Refunds::default();
         }
@@ -171,6 +190,7 @@ impl<S: Room> Account<S> {
     /// was spent.
     pub fn spend(&mut self, decision: &Decision, now: Nanos, cost: u64) -> Option<Admission> {
         (cost != 0 && self.is_counted(now)).then(|| {
+            self.recount(now, |uncounted| uncounted.saturating_add(cost));
             self.usage.spend(now, cost);
             self.refunds.admission(&self.usage.quota, decision, cost)
         })
@@ -180,7 +200,10 @@ impl<S: Room> Account<S> {
     /// again, and a window stays full until the permits age out.
     pub fn charge(&mut self, now: Nanos, cost: u64) {
         if cost == 0 || !self.is_counted(now) {
-        } else if self.usage.consult(now, cost).is_allowed() {
+            return;
+        }
+        self.recount(now, |uncounted| uncounted.saturating_add(cost));
+        if self.usage.consult(now, cost).is_allowed() {
             self.usage.spend(now, cost);
         } else if let Some((permits, until)) = self.usage.overdraw(now, cost) {
             self.refunds.add_overdraft(permits, until, now);
@@ -195,6 +218,7 @@ impl<S: Room> Account<S> {
         let (lowered, returned) =
             self.refunds.refund((quota, *word), (admission, permits), now, apply);
         *word = lowered;
+        self.recount(now, |uncounted| uncounted.saturating_sub(returned));
         returned
     }
 
@@ -206,12 +230,16 @@ impl<S: Room> Account<S> {
         self.usage = Usage::fresh(self.usage.quota);
         #[cfg(feature = "alloc")]
         self.set_aside.clear();
+        self.recount(0, |_| 0);
     }
 
     /// Lets nothing pass before `until`. A longer pause stands.
     pub fn pause(&mut self, until: Nanos) {
         self.terms.paused_until = self.terms.paused_until.max(until);
     }
+
+    #[cfg(not(feature = "alloc"))]
+    fn recount(&mut self, _: Nanos, _: impl FnOnce(u64) -> u64) {}
 
     fn is_counted(&self, now: Nanos) -> bool {
         self.terms.treatment_at(now) != Some(Override::Unlimited)

@@ -1,8 +1,9 @@
 //! Moving an account from one quota to another, so that no change refills it.
 //!
 //! A lower limit or a faster refill would forget some of a key's usage. That usage is then set
-//! aside until it is idle. At each later change the key is left with no more than if it had gone
-//! straight to the new quota from any usage that it has set aside.
+//! aside until it is idle, and what the key spends meanwhile is added to it. At each later change
+//! the key is left with no more than if it had gone straight to the new quota from any usage that
+//! it has set aside.
 //!
 //! A quota that keeps all of a usage can stand in for it, which is what keeps their number small.
 
@@ -22,21 +23,78 @@ use crate::{
 /// Beyond this many, a usage that is set aside is merged with another if either can hold both.
 const MANY_SET_ASIDE: usize = 8;
 
-/// A usage as it stood when its key left its quota.
+/// A usage under a quota that its key has left.
 #[derive(Clone, Debug)]
 pub struct SetAside<S> {
     /// The usage.
     pub usage: Usage<S>,
-    /// When the key left.
+    /// When the key left, or when its spending elsewhere was last added.
     pub at: Nanos,
+}
+
+/// Spending is only counted as it happens, and is added to the usages that are set aside later on.
+/// That keeps a check to one addition, which a Redis script can make too.
+impl<S: Room> Account<S> {
+    /// When the [uncounted](Self::uncounted) permits must be added, if no change of quota comes first.
+    ///
+    /// That is when a bucket that is larger than the present quota seems to have refilled. It may
+    /// in truth still be repaying those permits, and would grant its burst again too soon.
+    pub fn catch_up_at(&self) -> Nanos {
+        let is_larger_bucket = |quota: &AnyAlgorithm| {
+            quota.engine().refilling_bucket().is_some() && quota.limit() > self.usage.quota.limit()
+        };
+        let larger = self.set_aside.iter().filter(|it| is_larger_bucket(&it.usage.quota));
+        larger.map(|it| it.usage.idle_at()).min().unwrap_or(Nanos::MAX)
+    }
+
+    /// When all that is set aside is surely idle, if the key spends nothing after catching up.
+    pub fn set_aside_until(&self) -> Nanos {
+        let due = self.catch_up_at();
+        let until = |SetAside { usage, .. }: &SetAside<S>| match usage.idle_at() {
+            idle_at if due <= idle_at => idle_at.max(usage.quota.refilled_at(due)),
+            idle_at => idle_at,
+        };
+        self.set_aside.iter().map(until).max().unwrap_or(0)
+    }
+
+    pub(crate) fn recount(&mut self, now: Nanos, change: impl FnOnce(u64) -> u64) {
+        self.catch_up(now);
+        self.uncounted = if self.set_aside.is_empty() { 0 } else { change(self.uncounted) };
+    }
+
+    /// Catches up if that is due, and forgets the usages that are then idle.
+    pub(crate) fn catch_up(&mut self, now: Nanos) {
+        let due = self.catch_up_at();
+        if due <= now {
+            self.add_uncounted(due.saturating_sub(1));
+        }
+        self.set_aside.retain(|earlier| earlier.usage.idle_at() > now);
+        if self.set_aside.is_empty() {
+            self.uncounted = 0;
+        } else if due <= now {
+            self.refunds.keep_until(self.set_aside_until());
+        }
+    }
+
+    /// Adds the uncounted permits, all of which were spent by `now`.
+    fn add_uncounted(&mut self, now: Nanos) {
+        let (permits, by) = (mem::take(&mut self.uncounted), now.min(self.usage.idle_at()));
+        for SetAside { usage, at } in &mut self.set_aside {
+            if permits != 0 && usage.idle_at() > now {
+                *at = by.max(*at);
+                usage.count(*at, permits);
+            }
+        }
+    }
 }
 
 /// In each of these, `usual` is the quota that the key has when no override applies: the plan that
 /// came with the request, or else the limiter's.
 impl<S: Room + Clone> Account<S> {
     /// Brings the usage under the quota that is in force at `now`. Call it before any verb that
-    /// spends. Returns whether the quota or the override changed.
+    /// spends. Returns whether there is a change to store.
     pub fn meet(&mut self, usual: &AnyAlgorithm, now: Nanos) -> bool {
+        let catches_up = self.catch_up_at() <= now;
         let has_changed = match self.terms.has_own_quota() {
             true if now < self.terms.until => false,
             true => {
@@ -46,7 +104,7 @@ impl<S: Room + Clone> Account<S> {
             false => self.change_quota(usual, now),
         };
         self.prune(now);
-        has_changed
+        has_changed || catches_up
     }
 
     /// [`meet`](Self::meet) for a verb that completes an earlier request, which came under `usual`.
@@ -112,6 +170,8 @@ impl<S: Room + Clone> Account<S> {
         if self.usage.quota.id() == to.id() {
             return false;
         }
+        self.catch_up(now);
+        self.add_uncounted(now);
         self.set_aside.retain(|earlier| earlier.usage.in_use(now) != 0);
         let left = SetAside { usage: mem::replace(&mut self.usage, Usage::fresh(*to)), at: now };
         self.usage = strictest(self.set_aside.iter().chain(iter::once(&left)), to);
@@ -126,6 +186,10 @@ impl<S: Room + Clone> Account<S> {
         }
         if is_lost {
             self.put_aside(left);
+        }
+        if !self.set_aside.is_empty() {
+            // A store keeps the key for as long as its refunds matter.
+            self.refunds.keep_until(self.set_aside_until());
         }
         true
     }
@@ -143,8 +207,6 @@ impl<S: Room + Clone> Account<S> {
         );
         if let Some((index, usage)) = merger {
             self.set_aside.remove(index);
-            // A store keeps the key for as long as its refunds matter.
-            self.refunds.void(usage.idle_at());
             left.usage = usage;
         }
         self.set_aside.push(left);
@@ -205,7 +267,7 @@ fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>)
         // Releases could not reach permits in flight that were set aside, so they never are.
         (Engine::InFlight(_), _) => return true,
         (Engine::Smooth(from) | Engine::Bucket(from), Engine::Smooth(to) | Engine::Bucket(to)) => {
-            let is_one_step = from.per_permit == 1 && from.owed(usage.word, *at) <= from.per_mark;
+            let is_one_step = from.per_permit == 1 && from.capacity <= from.per_mark;
             let has_no_larger_steps =
                 to.per_permit >= from.per_permit && (to.per_mark <= from.per_mark || is_one_step);
             is_aligned && has_no_larger_steps || has_no_shorter_interval(to, from)

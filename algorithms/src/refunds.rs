@@ -173,7 +173,7 @@ impl Refunds {
     }
 
     #[inline]
-    fn keep_until(&mut self, time: Nanos) {
+    pub(crate) fn keep_until(&mut self, time: Nanos) {
         if self.era == 0 {
             // Each such time is later than the key's earlier eras mattered.
             self.era = time.max(1) << 1;

@@ -16,7 +16,7 @@ use crate::key::{Packed, Visitor, WIDTHS};
 use crate::request::{LimiterId, Prepared};
 use crate::state::{Answer, Ask, Retry, Seen, Side};
 use crate::store::{Hashed, Layout, Slot, Store, side_words};
-use crate::sync::{AtomicU64, Backoff};
+use crate::sync::{AtomicU64, Backoff, Relaxed, Release};
 use crate::{Algorithm, Decision, Key, Nanos, Options};
 
 pub(crate) struct Table<A> {
@@ -133,17 +133,18 @@ impl<A: Algorithm> Table<A> {
         // Copies, or the originals would be kept in memory for every algorithm's sake.
         let Seen { cell, mask, word, side } = seen;
         let decision =
-            self.attempt_frozen((cell, mask), (word, &{ *quota }), side, ask, reading)?;
+            self.attempt_frozen((cell, mask), (word, &{ *quota }), (side, None), ask, reading)?;
         Ok(Answer::from(decision).copied().decision)
     }
 
-    /// One try at a state that can be read only while other callers are kept out.
+    /// One try with other callers kept out, as a log needs. So does `uncounted`, to which what is
+    /// spent is added.
     #[inline(never)]
     fn attempt_frozen(
         &self,
         (cell, mask): (&AtomicU64, u64),
         (word, quota): (u64, &A),
-        side: Side<'_>,
+        (side, uncounted): (Side<'_>, Option<&AtomicU64>),
         ask: Ask,
         (now, may_lag): (Nanos, bool),
     ) -> Result<Decision, Retry> {
@@ -153,11 +154,16 @@ impl<A: Algorithm> Table<A> {
             true => Err(Retry::Narrow),
             false => Ok(step),
         };
+        let count = || {
+            // Release, as for every word of a node. The thaw publishes it to the next holder.
+            uncounted.inspect(|it| it.store(it.load(Relaxed).saturating_add(ask.cost), Release));
+        };
         let Shape::Log { span } = quota.shape() else {
             let step = quota.step_with(seen.word, &seen.side, now, ask.cost);
             let step = trusted(step.ok_or(Retry::Account)?)?;
             if ask.spends(&step.decision) {
                 state.store(step.word, step.turn);
+                count();
             }
             return Ok(step.decision);
         };
@@ -167,6 +173,7 @@ impl<A: Algorithm> Table<A> {
         if ask.spends(&decision) {
             state.0.word = quota.charge(seen.word, &mut log, now, ask.cost);
             log.save();
+            count();
         }
         Ok(self.store.count_overflow(decision.with_overflow(log.is_coarse()), ask))
     }

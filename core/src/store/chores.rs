@@ -172,7 +172,7 @@ impl Store {
     /// Whether a key has a record that it no longer needs all of.
     fn is_outdated(&self, slot: Slot<'_>, quota: &AnyAlgorithm, now: Nanos) -> bool {
         self.current_record(slot).is_some_and(|(record, own)| {
-            let terms = record.terms;
+            let terms = record.terms();
             let notes_end = record.load_refunds().matters_until.max(terms.paused_until);
             let could_be_plain = terms.treatment.is_none()
                 && !record.has_notes()

@@ -105,7 +105,7 @@ impl Store {
         word: u64,
         test: &IdleTest,
     ) -> Option<Nanos> {
-        let (terms, refunds) = (record.terms, record.load_refunds());
+        let (terms, refunds) = (record.terms(), record.load_refunds());
         let notes_end = terms.until.max(terms.paused_until).max(refunds.matters_until);
         if record.is_queued() || notes_end > test.since || word > quota.idle_ceiling(test.since) {
             return None;

@@ -5,11 +5,15 @@
 //! set aside: word          | mask, unused   | quota, next | when           | side..
 //! ```
 //!
-//! The notes are there only if a flag says so. They hold the key's [`Refunds`] and its pause.
-//! `next` leads to the usages that the key has set aside.
+//! A key without an override has its quota's id in place of the end, which spares a check under a
+//! plan the look into the quota's node.
 //!
-//! Only the state and the refunds change in place, while the word is frozen. Anything else takes a
-//! new record with a new secret mask, so the mask vouches for a record as a generation does for a shard.
+//! The notes are there only if a flag says so. They hold the key's [`Refunds`], its pause, and
+//! the permits that have yet to be added to the usages that it has set aside. `next` leads to those.
+//!
+//! Only the state, the refunds and that count change in place, while the word is frozen. Anything
+//! else takes a new record with a new secret mask, so the mask vouches for a record as a generation
+//! does for a shard.
 
 use alloc::vec::Vec;
 
@@ -23,19 +27,27 @@ use super::slabs::Size;
 use super::{Node, Slot, Store, log};
 use crate::state::{FROZEN, Seen, Side};
 use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
-use crate::{Algorithm, AnyAlgorithm, Override};
+use crate::{Algorithm, AnyAlgorithm, Nanos, Override};
 
 const FIXED_WORDS: usize = 4;
-const NOTE_WORDS: usize = 6;
+const NOTE_WORDS: usize = 8;
+const REFUND_WORDS: usize = 5;
+const PAUSED_UNTIL: usize = 5;
+const UNCOUNTED: usize = 6;
+const CATCH_UP_AT: usize = 7;
 
 const MASK: usize = 1;
 const LINKS: usize = 2;
 const TIME: usize = 3;
 
+const TREATMENT: u64 = 3;
+const HAS_OWN_QUOTA: u64 = 1;
+const IS_BLOCKED: u64 = 3;
 const HAS_NOTES: u64 = 4;
 const IS_QUEUED: u64 = 8;
 const IS_PAUSED: u64 = 16;
-const FLAGS: u64 = 31;
+const HAS_SET_ASIDE: u64 = 32;
+const FLAGS: u64 = 63;
 /// Set for the two treatments that decide without the state.
 const IS_UNLIMITED_OR_BLOCKED: u64 = 2;
 
@@ -58,22 +70,62 @@ pub(crate) struct Record<'a> {
     /// Its side words run on to the end of the block.
     pub(crate) seen: Seen<'a>,
     pub(crate) quota: Node,
-    pub(crate) terms: Terms,
+    end_or_id: u64,
+    paused_until: Nanos,
     fixed: &'a [AtomicU64; FIXED_WORDS],
     notes: Option<&'a [AtomicU64; NOTE_WORDS]>,
 }
 
 impl Record<'_> {
+    #[inline(always)]
+    pub(crate) fn terms(&self) -> Terms {
+        let treatment = treatment(self.seen.mask);
+        let until = treatment.map_or(0, |_| self.end_or_id);
+        Terms { treatment, until, paused_until: self.paused_until }
+    }
+
+    /// When the key's override ends, if that gave it its quota. It is quicker than the whole terms.
+    #[inline(always)]
+    pub(crate) fn own_quota_until(&self) -> Option<Nanos> {
+        (self.seen.mask & TREATMENT == HAS_OWN_QUOTA).then_some(self.end_or_id)
+    }
+
+    /// When the key's block ends, if it has one and no pause or waiters.
+    #[inline(always)]
+    pub(crate) fn blocked_until(&self) -> Option<Nanos> {
+        let flags = self.seen.mask & (TREATMENT | IS_PAUSED | IS_QUEUED);
+        (flags == IS_BLOCKED).then_some(self.end_or_id)
+    }
+
+    /// The id of the key's quota, unless the key has an override.
+    #[inline(always)]
+    pub(crate) fn quota_id(&self) -> Option<u64> {
+        (self.seen.mask & TREATMENT == 0).then_some(self.end_or_id)
+    }
+
     /// Whether the key has waiters.
     #[inline(always)]
     pub(crate) fn is_queued(&self) -> bool {
         self.seen.mask & IS_QUEUED != 0
     }
 
-    /// Whether its state decides alone: it has no waiters, pause, block or unlimited spell.
+    /// Whether its state decides alone: it has no waiters, pause, block or unlimited spell, and
+    /// nothing set aside.
     #[inline(always)]
     pub(crate) fn is_simple(&self) -> bool {
-        self.seen.mask & (IS_QUEUED | IS_PAUSED | IS_UNLIMITED_OR_BLOCKED) == 0
+        self.seen.mask & (IS_QUEUED | IS_PAUSED | IS_UNLIMITED_OR_BLOCKED | HAS_SET_ASIDE) == 0
+    }
+
+    /// Where to count what the key spends, if it has set usage aside. Change it only while frozen.
+    #[inline(always)]
+    pub(crate) fn uncounted(&self) -> Option<&AtomicU64> {
+        self.notes.filter(|_| self.seen.mask & HAS_SET_ASIDE != 0).map(|notes| &notes[UNCOUNTED])
+    }
+
+    /// From then on, the whole account must be loaded before the key spends.
+    #[inline(always)]
+    pub(crate) fn catch_up_at(&self) -> Nanos {
+        self.notes.map_or(Nanos::MAX, |notes| notes[CATCH_UP_AT].load(Acquire))
     }
 
     #[inline(always)]
@@ -93,7 +145,7 @@ impl Record<'_> {
     /// The refunds as they are now, which for a frozen record is how they stay.
     #[inline(always)]
     pub(crate) fn load_refunds(&self) -> Refunds {
-        let Some([notes @ .., _]) = self.notes else { return Refunds::default() };
+        let Some([notes @ .., _, _, _]) = self.notes else { return Refunds::default() };
         let [era, taken_out, overdraft, overdraft_until, matters_until] =
             notes.each_ref().map(|word| word.load(Acquire));
         Refunds { era, taken_out, overdraft, overdraft_until, matters_until }
@@ -106,7 +158,7 @@ impl Record<'_> {
     }
 }
 
-fn refund_words(refunds: &Refunds) -> [u64; NOTE_WORDS - 1] {
+fn refund_words(refunds: &Refunds) -> [u64; REFUND_WORDS] {
     let Refunds { era, taken_out, overdraft, overdraft_until, matters_until } = *refunds;
     [era, taken_out, overdraft, overdraft_until, matters_until]
 }
@@ -135,13 +187,10 @@ impl Store {
         Some(Record {
             seen: Seen::load(&fixed[0], mask, Side(side)),
             quota: Node::from_word(fixed[LINKS].load(Acquire))?,
-            terms: Terms {
-                treatment: treatment(mask),
-                until: fixed[TIME].load(Acquire),
-                paused_until: notes
-                    .filter(|_| mask & IS_PAUSED != 0)
-                    .map_or(0, |[.., pause]: &[_; NOTE_WORDS]| pause.load(Acquire)),
-            },
+            end_or_id: fixed[TIME].load(Acquire),
+            paused_until: notes
+                .filter(|_| mask & IS_PAUSED != 0)
+                .map_or(0, |notes: &[_; NOTE_WORDS]| notes[PAUSED_UNTIL].load(Acquire)),
             fixed,
             notes,
         })
@@ -151,7 +200,8 @@ impl Store {
     pub(super) fn load_record(&self, record: &Record<'_>, word: u64) -> Loaded {
         let usage = self.load_usage(self.quota(Some(record.quota)), word, record.seen.side);
         let mut account = Account::new(usage);
-        (account.terms, account.refunds) = (record.terms, record.load_refunds());
+        (account.terms, account.refunds) = (record.terms(), record.load_refunds());
+        account.uncounted = record.uncounted().map_or(0, |permits| permits.load(Relaxed));
         account.set_aside.extend(self.set_aside(record).map(|(_, quota, words)| SetAside {
             usage: self.load_usage(
                 self.quota(quota),
@@ -267,7 +317,7 @@ impl Store {
         }
         let (word, mask) =
             (self.write_usage(&account.usage, Side(&words[side..])), self.new_mask(flags));
-        store(&words[LINKS..], [links(quota, next), account.terms.until]);
+        store(&words[LINKS..], [links(quota, next), end_or_id(account)]);
         // The mask goes last, so that a reader who sees it sees the whole record.
         store(words, [word ^ mask, mask]);
         node
@@ -286,7 +336,7 @@ impl Store {
         if !is_same_quota || has_notes(account) && !record.has_notes() {
             return None;
         }
-        // With the quota unchanged, a verb can only have dropped usages that were set aside.
+        // There is no room to change the usages that are set aside, except to drop them all.
         if account.set_aside.is_empty() {
             self.free_set_aside(record);
             record.fixed[LINKS].store(Node::to_word(Some(record.quota)), Release);
@@ -297,7 +347,7 @@ impl Store {
         self.free_usage(&account.usage.quota, record.seen.side);
         state.0.word = self.write_usage(&account.usage, record.seen.side);
         state.0.mask = self.new_mask(flags(account, is_queued) | record.seen.mask & HAS_NOTES);
-        record.fixed[TIME].store(account.terms.until, Release);
+        record.fixed[TIME].store(end_or_id(account), Release);
         store(record.fixed, [FROZEN ^ state.0.mask, state.0.mask]);
         Some(())
     }
@@ -350,12 +400,17 @@ impl Store {
     }
 }
 
+fn end_or_id(account: &Loaded) -> u64 {
+    account.terms.treatment.map_or(account.usage.quota.id(), |_| account.terms.until)
+}
+
 fn has_notes(account: &Loaded) -> bool {
     account.refunds != Refunds::default() || account.terms.paused_until != 0
 }
 
 fn note_words(account: &Loaded) -> impl Iterator<Item = u64> {
-    refund_words(&account.refunds).into_iter().chain([account.terms.paused_until])
+    let rest = [account.terms.paused_until, account.uncounted, account.catch_up_at()];
+    refund_words(&account.refunds).into_iter().chain(rest)
 }
 
 /// All but [`HAS_NOTES`].
@@ -363,15 +418,18 @@ fn flags(account: &Loaded, is_queued: bool) -> u64 {
     let Terms { treatment: wanted, paused_until, .. } = account.terms;
     let flag = |flag, is_set| if is_set { flag } else { 0 };
     let treatment = (0..4).find(|&bits| treatment(bits) == wanted).unwrap_or(0);
-    treatment | flag(IS_QUEUED, is_queued) | flag(IS_PAUSED, paused_until != 0)
+    treatment
+        | flag(IS_QUEUED, is_queued)
+        | flag(IS_PAUSED, paused_until != 0)
+        | flag(HAS_SET_ASIDE, !account.set_aside.is_empty())
 }
 
 /// What the two lowest flags stand for.
 #[inline(always)]
 fn treatment(flags: u64) -> Option<Override<()>> {
-    match flags % 4 {
+    match flags & TREATMENT {
         0 => None,
-        1 => Some(Override::Quota(())),
+        HAS_OWN_QUOTA => Some(Override::Quota(())),
         2 => Some(Override::Unlimited),
         _ => Some(Override::Blocked),
     }

@@ -122,9 +122,9 @@ impl Store {
         now: Nanos,
     ) -> Option<Hold> {
         let has_other_quota =
-            held.record.as_ref().is_some_and(|(_, record, _)| match record.terms.has_own_quota() {
-                true => now < record.terms.until,
-                false => self.quota_id_in(record.quota) != Some(from.id()),
+            held.record.as_ref().is_some_and(|(_, record, _)| match record.own_quota_until() {
+                Some(until) => now < until,
+                None => self.quota_id_in(record.quota) != Some(from.id()),
             });
         if has_other_quota {
             return None;

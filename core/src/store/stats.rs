@@ -49,7 +49,7 @@ impl Store {
                     *(if is_live { &mut live_with_nodes } else { &mut idle_with_nodes }) += 1;
                 }
                 let treatment =
-                    self.current_record(slot).and_then(|(it, _)| it.terms.treatment_at(now));
+                    self.current_record(slot).and_then(|(it, _)| it.terms().treatment_at(now));
                 stats.overrides += usize::from(treatment.is_some());
             }
             stats.keys += writer.meta.keys;

@@ -10,7 +10,7 @@ use crate::clock::Time;
 use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
 use crate::store::{Head, Node, Record, Slot};
 use crate::sync::AtomicU64;
-use crate::{Algorithm, Decision, Nanos};
+use crate::{Algorithm, Decision, Nanos, Override};
 
 /// A key's state, with the quota that it is counted in.
 pub(super) struct Found<'a, 'q, A> {
@@ -26,7 +26,7 @@ pub(super) struct Found<'a, 'q, A> {
 impl<A> Found<'_, '_, A> {
     #[inline(always)]
     fn terms(&self) -> Terms {
-        self.record.map(|record| record.terms).unwrap_or_default()
+        self.record.map(|record| record.terms()).unwrap_or_default()
     }
 
     #[inline(always)]
@@ -38,6 +38,26 @@ impl<A> Found<'_, '_, A> {
     #[inline(always)]
     pub(super) fn is_simple(&self, now: Nanos) -> bool {
         now < self.in_force_until && self.record.is_none_or(|record| record.is_simple())
+    }
+}
+
+impl<A: Algorithm> Found<'_, '_, A> {
+    /// What the key's usage alone would say at a later time, if its word is enough to tell.
+    #[inline(always)]
+    fn consult_word(&self, cost: u64, at: Nanos) -> Option<Decision> {
+        let Self { seen, quota, .. } = self;
+        // An idle state has no lots that count, so a log need not be frozen to be read.
+        (quota.shape() == Shape::Word || seen.word <= quota.idle_ceiling(at))
+            .then(|| quota.consult(seen.word, &History::new([]), at, cost).decision)
+    }
+
+    /// The decision for a key that is blocked at `now`, if it needs nothing but the key's word.
+    #[inline(always)]
+    fn while_blocked(&self, now: Nanos, cost: u64) -> Option<Decision> {
+        let until = self.record?.blocked_until()?;
+        let terms = Terms { treatment: Some(Override::Blocked), until, paused_until: 0 };
+        let later = self.consult_word(cost, until)?;
+        terms.decide(now, cost, |_| later)
     }
 }
 
@@ -69,10 +89,11 @@ impl<A: Algorithm> Table<A> {
             return Ok(Found { seen: slot.seen, quota, record: None, refunds, in_force_until });
         };
         let record = self.store.record(node).ok_or(Retry::Frozen)?;
-        let (quota, in_force_until) = if record.terms.has_own_quota() {
-            (self.shared_quota(record.quota, spare)?, record.terms.until)
+        let (quota, in_force_until) = if let Some(until) = record.own_quota_until() {
+            (self.shared_quota(record.quota, spare)?, until)
         } else {
-            let id = self.store.quota_id_in(record.quota).ok_or(Retry::Frozen)?;
+            let id = record.quota_id().or_else(|| self.store.quota_id_in(record.quota));
+            let id = id.ok_or(Retry::Frozen)?;
             let at_hand = plan.unwrap_or(&self.first);
             let quota =
                 if id == at_hand.id() { at_hand } else { self.shared_quota(record.quota, spare)? };
@@ -108,17 +129,19 @@ impl<A: Algorithm> Table<A> {
         time: T,
         care: Care,
     ) -> Result<Answer, Retry> {
-        if let Ok(found) = self.find(slot, plan, ask.wants_admission(), None)
-            && found.record.is_none_or(|record| record.is_simple())
-        {
+        if let Ok(found) = self.find(slot, plan, ask.wants_admission(), None) {
             let now = self.read_clock(time, care)?;
             if now >= found.in_force_until {
                 return Err(Retry::Account);
             }
-            let reading = (now, T::CAN_LAG && !care.is_ordered);
-            let decision = self.attempt(found.seen, found.quota, ask, reading)?;
-            if decision.is_allowed() || found.in_force_until == Nanos::MAX {
-                return Ok(Answer::new(decision, found.quota, &found.refunds, ask));
+            if found.record.is_none_or(|record| record.is_simple()) {
+                let reading = (now, T::CAN_LAG && !care.is_ordered);
+                let decision = self.attempt(found.seen, found.quota, ask, reading)?;
+                if decision.is_allowed() || found.in_force_until == Nanos::MAX {
+                    return Ok(Answer::new(decision, found.quota, &found.refunds, ask));
+                }
+            } else if let Some(decision) = found.while_blocked(now, ask.cost) {
+                return Ok(decision.into());
             }
         }
         rarely();
@@ -129,8 +152,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     /// The same where the key's terms or waiters may have a say, or its quota is not pinned.
-    /// It takes the slot in pairs, which
-    /// travel in registers.
+    /// It takes the slot in pairs, which travel in registers.
     #[inline(never)]
     fn attempt_by_terms<T: Time>(
         &self,
@@ -146,7 +168,11 @@ impl<A: Algorithm> Table<A> {
         let found = self.find(slot, plan, ask.wants_admission(), Some(&mut spare))?;
         let now = self.read_clock(time, care)?;
         let reading = (now, T::CAN_LAG && !care.is_ordered);
-        if now >= found.in_force_until || found.is_queued() && ask.yields_to_queue() {
+        // If this is read from a record that has since gone, the attempt fails anyway.
+        let catch_up_at = found.record.map_or(Nanos::MAX, |record| record.catch_up_at());
+        if now >= found.in_force_until.min(catch_up_at)
+            || found.is_queued() && ask.yields_to_queue()
+        {
             return Err(Retry::Account);
         }
         let (terms, mut is_whole) = (found.terms(), true);
@@ -159,8 +185,18 @@ impl<A: Algorithm> Table<A> {
             Some(_) if !is_whole => return Err(Retry::Raced),
             Some(decision) => decision.into(),
             None => {
-                let decision = self.attempt(found.seen, found.quota, ask, reading)?;
-                Answer::new(decision, found.quota, &found.refunds, ask)
+                let (Seen { cell, mask, word, side }, quota) = (found.seen, found.quota);
+                let decision = match found.record.as_ref().and_then(Record::uncounted) {
+                    None => self.attempt(found.seen, quota, ask, reading),
+                    count => self.attempt_frozen(
+                        (cell, mask),
+                        (word, quota),
+                        (side, count),
+                        ask,
+                        reading,
+                    ),
+                }?;
+                Answer::new(decision, quota, &found.refunds, ask)
             }
         };
         if terms.ends_before_retry(&answer.decision, now) {
@@ -173,11 +209,9 @@ impl<A: Algorithm> Table<A> {
     /// What the key's usage alone would say at a later time.
     #[inline(always)]
     fn consult(&self, found: &Found<'_, '_, A>, cost: u64, at: Nanos) -> Result<Decision, Retry> {
-        let Found { seen, quota, .. } = found;
-        if quota.shape() == Shape::Word || seen.word <= quota.idle_ceiling(at) {
-            // An idle state has no lots that count, so a log need not be frozen to be read.
-            return Ok(quota.consult(seen.word, &History::new([]), at, cost).decision);
+        match found.consult_word(cost, at) {
+            Some(decision) => Ok(decision),
+            None => self.attempt(found.seen, found.quota, Ask::peek(cost), (at, false)),
         }
-        self.attempt(*seen, *quota, Ask::peek(cost), (at, false))
     }
 }

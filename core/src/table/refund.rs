@@ -23,12 +23,13 @@ impl<A: Algorithm> Table<A> {
         let (slot, mut spare) = (key.visit(Look { table: self, hash: None })?, None);
         let found = self.find(slot, None, false, Some(&mut spare)).ok()?;
         let now = time.quick();
-        let has_ended = |it: Record<'_>| it.terms.has_own_quota() && it.terms.until <= now;
+        let has_ended = |it: Record<'_>| it.own_quota_until().is_some_and(|until| until <= now);
         if found.record.is_some_and(|record| !record.is_simple() || has_ended(record)) {
             return None;
         }
         let usual = plan.map_or_else(|| slot.quota_id(), Algorithm::id);
-        if found.quota.id() != usual && found.record.is_none_or(|it| !it.terms.has_own_quota()) {
+        if found.quota.id() != usual && found.record.is_none_or(|it| it.own_quota_until().is_none())
+        {
             return None;
         }
         let decision =
@@ -112,7 +113,8 @@ impl<A: Algorithm> Table<A> {
         now: Nanos,
     ) -> Result<u64, Retry> {
         let (Found { seen, record, .. }, quota) = (found, found.quota);
-        if record.is_some_and(|it| it.terms.has_own_quota() && it.terms.until <= now) {
+        let has_ended = |it: &Record<'_>| it.own_quota_until().is_some_and(|until| until <= now);
+        if record.is_some_and(|it| has_ended(&it) || it.uncounted().is_some()) {
             return Err(Retry::Account);
         }
         let claim = (claim.admission, claim.permits);

@@ -139,8 +139,8 @@ impl Account {
     fn spend(&mut self, now: Time, cost: u64) -> Option<Spent> {
         (cost != 0 && self.treatment != Some(Override::Unlimited)).then(|| {
             let places = (self.least.model.spends.len(), self.most.model.spends.len());
-            self.least.model.spend(now, cost);
-            self.most.model.spend(now, cost);
+            self.least.spend(now, cost);
+            self.most.spend(now, cost);
             let Self { voidings, refunds, .. } = *self;
             let changes = self.before_changes.len();
             Spent { quota: self.quota(), at: now, places, changes, voidings, refunds }

@@ -150,21 +150,46 @@ fn no_way_round_leaves_more_than_staying_at_home() {
     for_all_pairs(|trip| {
         let (mut traveller, twin) = (trip.away(), trip.at_home());
         traveller.go(Route::Quota, trip.home);
-        // Two fractional intervals are each exact to a nanosecond.
-        let quotas = trip.stops.iter().map(|stop| stop.1).chain([trip.home]);
-        let rounding: Time = quotas.map(|quota| 2 * quota.rounding()).sum();
+        assert_has_no_more(&traveller, &twin, trip);
+    });
+}
 
-        let mut at = traveller.now;
-        for _ in 0..30 {
-            let left = traveller.left_at(at);
-            assert!(left <= twin.left_at(at + rounding), "{left} are left at {at}");
-            let next = traveller.subject.peek(Call { key: 0, cost: left.saturating_add(1), at });
-            match next.retry_after().map(|wait| at + wait.as_nanos()) {
-                Some(due) if due <= UPTIME => at = due,
-                _ => break,
+#[test]
+fn what_is_spent_on_a_detour_counts_at_home() {
+    for_all_pairs(|trip| {
+        let (mut traveller, twin, untouched) = (trip.at_home(), trip.at_home(), trip.at_home());
+        let (route, quota, _) = trip.stops[0];
+        traveller.go(route, quota);
+        for &(percent, cost, _) in trip.stops.iter().flat_map(|stop| &stop.2) {
+            let call = traveller.next((percent / 4, cost, false));
+            if traveller.subject.check(call).is_allowed() {
+                let _ = twin.subject.check(call);
             }
         }
+        // Otherwise the key is as new to its home as any other.
+        if untouched.left_at(traveller.now + 1) < trip.home.limit() {
+            traveller.go(Route::Quota, trip.home);
+            assert_has_no_more(&traveller, &twin, trip);
+        }
     });
+}
+
+/// Compares the two now, and as each of the traveller's next permits comes back.
+fn assert_has_no_more(traveller: &Traveller, twin: &Traveller, trip: &Trip) {
+    // Two fractional intervals are each exact to a nanosecond.
+    let quotas = trip.stops.iter().map(|stop| stop.1).chain([trip.home]);
+    let rounding: Time = quotas.map(|quota| 2 * quota.rounding()).sum();
+
+    let mut at = traveller.now;
+    for _ in 0..30 {
+        let left = traveller.left_at(at);
+        assert!(left <= twin.left_at(at + rounding), "{left} are left at {at}");
+        let next = traveller.subject.peek(Call { key: 0, cost: left.saturating_add(1), at });
+        match next.retry_after().map(|wait| at + wait.as_nanos()) {
+            Some(due) if due <= UPTIME => at = due,
+            _ => break,
+        }
+    }
 }
 
 #[test]

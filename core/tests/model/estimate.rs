@@ -14,11 +14,42 @@ pub(crate) struct Estimate {
     pub(crate) model: Model,
     /// Each with the time when the key left it.
     pub(crate) set_aside: Vec<(Model, Time)>,
+    /// The permits spent since the last change, and when the first of them was.
+    spent_since: Option<(u128, Time)>,
+    /// Usages that spending elsewhere may have been added to, which moves their time of leaving.
+    added_to: Vec<Quota>,
 }
 
 impl Estimate {
     pub(crate) fn new(quota: Quota, favour: Favour) -> Self {
-        Self { favour, model: Model::new(quota), set_aside: Vec::new() }
+        Self {
+            favour,
+            model: Model::new(quota),
+            set_aside: Vec::new(),
+            spent_since: None,
+            added_to: Vec::new(),
+        }
+    }
+
+    pub(crate) fn spend(&mut self, now: Time, cost: u64) {
+        self.model.spend(now, cost);
+        self.spent_since.get_or_insert((0, now)).0 += u128::from(cost);
+    }
+
+    /// In the limiter's favour, a usage that was added to counts afresh from `now`. The detour
+    /// properties bound it from the other side.
+    fn add_spending(&mut self, now: Time) {
+        let Some((permits, first)) = self.spent_since.take() else { return };
+        for (model, at) in &mut self.set_aside {
+            let (quota, left) = (model.quota, model.usage(*at, self.favour));
+            if self.favour == Favour::Key {
+                self.added_to.push(quota);
+            } else if model.usage(first, self.favour) != 0 {
+                let most = left.max(u128::from(quota.limit()) * quota.parts());
+                let parts = permits.saturating_mul(quota.parts()).saturating_add(left).min(most);
+                (model.spends, *at) = (vec![Spend { at: now, parts }], now);
+            }
+        }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -37,6 +68,8 @@ impl Estimate {
     /// Returns whether the usage that the key had has been set aside.
     pub(crate) fn change(&mut self, to: Quota, now: Time) -> bool {
         let (favour, from) = (self.favour, self.model.quota);
+        self.add_spending(now);
+        self.added_to.retain(|quota| !is_same(*quota, from));
         // A window remembers only its limit's worth of what it was charged.
         let is_window = from.still_counts(now, now).is_some();
         let left =
@@ -46,6 +79,7 @@ impl Estimate {
 
         let straight_there = |(model, at): &(Model, Time)| match is_same(model.quota, to) {
             true => model.spends.clone(),
+            false if self.added_to.contains(&model.quota) => Vec::new(),
             false => model.carried(to, *at, favour).spends,
         };
         let routes: Vec<_> = self.set_aside.iter().map(straight_there).collect();

@@ -33,6 +33,36 @@ fn a_throttle_leaves_a_spent_key_spent() {
 }
 
 #[test]
+fn what_a_throttled_key_spends_counts_against_its_day() {
+    for throttle in each("10/min") {
+        for (key, clock) in both(fixed("1000/day")) {
+            key.spend(500);
+            key.set_override(quota(throttle), Some(5 * HOUR));
+            for minute in (2..=60).step_by(2) {
+                clock.set(minute * MINUTE);
+                assert_eq!(key.settle(key.spend(10), 6), 4);
+            }
+            clock.set(5 * HOUR);
+            assert_eq!(key.left(), 320);
+        }
+    }
+}
+
+#[test]
+fn a_larger_bucket_goes_on_repaying_what_is_spent_under_a_smaller() {
+    for (key, clock) in both(gcra("100/min", 100)) {
+        key.spend(100);
+        key.set_quota(gcra("60/min", 1));
+        for second in 1..=90 {
+            clock.set(seconds(second));
+            key.spend(1);
+        }
+        key.set_quota(gcra("100/min", 100));
+        assert_eq!(key.left(), 60);
+    }
+}
+
+#[test]
 fn a_plan_that_is_cached_as_an_override_admits_its_count_once() {
     for (key, clock) in both(fixed("100/day")) {
         let mut passed = 0;

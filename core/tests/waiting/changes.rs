@@ -117,7 +117,6 @@ fn a_charge_passes_the_queue_and_delays_it() {
 }
 
 #[test]
-#[ignore = "what is spent under a lower quota is not added to the usage that was set aside"]
 fn a_detour_through_a_lower_quota_admits_no_more_than_the_higher_one() {
     for limit in each_spent("6/s") {
         limit.set_override(Override::Quota(limit.at_rate("6/s", "4/s")), Some(ms(251)));

@@ -69,9 +69,10 @@ struct Run {
     twin: Subject,
     queue: VecDeque<Waiter>,
     receipts: Vec<(Receipt, Receipt)>,
-    /// The admissions since permits were last given back or the quota changed.
+    /// The admissions since permits were last given back.
     admitted: Vec<(Duration, u64)>,
-    override_ends: Option<Duration>,
+    /// The highest limit that the key has had.
+    highest: u64,
 }
 
 impl Run {
@@ -118,17 +119,13 @@ impl Run {
             Event::Block(time) => on_both(&|it| it.set_override(Override::Blocked, Some(ms(time)))),
             Event::Override(index, time) => {
                 on_both(&|it| it.set_override(Override::Quota(quota(index)), Some(ms(time))));
-                self.override_ends = Some(now + ms(time));
-                self.admitted.clear();
+                self.highest = self.highest.max(LIMITS[index]);
             }
             Event::RemoveOverride => on_both(&Subject::remove_override),
             Event::SetQuota(index) => {
                 on_both(&|it| it.set_quota(quota(index)));
-                self.admitted.clear();
+                self.highest = self.highest.max(LIMITS[index]);
             }
-        }
-        if matches!(event, Event::Block(_) | Event::RemoveOverride) {
-            self.override_ends = self.override_ends.and(Some(now));
         }
         executor.settle();
         self.judge();
@@ -169,14 +166,11 @@ impl Run {
 
     fn admit(&mut self, cost: u64) -> Receipt {
         let now = self.limit.executor.now();
-        if self.override_ends.take_if(|end| *end <= now).is_some() {
-            self.admitted.clear();
-        }
         self.admitted.push((now, cost));
-        let (mut sum, limit) = (0, self.twin.check(0).limit());
+        let mut sum = 0;
         for &(since, cost) in self.admitted.iter().rev() {
             sum += cost;
-            assert!(sum <= self.bound(limit, since, now), "{sum} from {since:?} to {now:?}");
+            assert!(sum <= self.bound(self.highest, since, now), "{sum} from {since:?} to {now:?}");
         }
         self.twin.spend(cost).expect("the twin had no room")
     }
@@ -218,7 +212,7 @@ proptest! {
             queue: VecDeque::new(),
             receipts: Vec::new(),
             admitted: Vec::new(),
-            override_ends: None,
+            highest: LIMITS[0],
         };
         events.iter().for_each(|event| run.apply(event));
         run.apply(&Event::Run(1_000_000));

@@ -120,6 +120,9 @@ impl Batch {
                             None => self.change(&expected, Change::Read),
                         }
                     }
+                    _ if account.is_some_and(|it| it.catch_up_at() <= now) => {
+                        self.change(&expected, Change::Read)
+                    }
                     verb => self.change(&expected, expected.change_for(verb, now)),
                 }
             }

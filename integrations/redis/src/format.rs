@@ -1,14 +1,15 @@
 //! Format 2: the names of keys, and the bytes of their values.
 //!
 //! ```text
-//! header: tag | version, era | overdrawn | word | keep until | spent | level | body's length
+//! header: tag | version, era | is intricate | word | keep until | spent | level | body's length
 //! body:   quota and terms | overdraft | usages set aside
 //! lots:   gap, permits | gap, permits | ...
 //! ```
 //!
 //! The script changes the header's numbers and the lots, and never reads the body. The tag is a
 //! digest of the quota and terms, so an instance knows it without having seen the key. The version
-//! changes when the body does, and the era when receipts become void.
+//! changes when the body does, and the era when receipts become void. A value is intricate if the
+//! script cannot work out a refund: it has an overdraft, or usages set aside.
 //!
 //! Stored values must open in every later release, so a change here needs a new version.
 
@@ -29,6 +30,7 @@ pub(crate) const NAME_VERSION: &str = "v1";
 const HEADER: usize = 48;
 /// The bits of the header's count of permits spent, and of its time in Unix milliseconds.
 const SPENT_BITS: u32 = 40;
+const MAX_SPENT: u64 = (1 << SPENT_BITS) - 1;
 const FOR_EVER: u64 = (1 << 48) - 1;
 
 /// Lua's numbers are exact up to this.
@@ -115,6 +117,8 @@ struct Rest {
     /// The permits, and when they have aged out.
     overdraft: Option<(u64, Nanos)>,
     set_aside: Vec<(StoredUsage, Nanos)>,
+    /// The header's count of permits spent, as far as those usages include it.
+    counted: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -223,20 +227,24 @@ impl Stored {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let Account { usage, set_aside, terms, refunds, .. } = &self.account;
+        let Account { usage, set_aside, uncounted, terms, refunds, .. } = &self.account;
         let overdraft = self.is_overdrawn.then_some((refunds.overdraft, refunds.overdraft_until));
         let rest = Rest {
             overdraft,
             set_aside: set_aside.iter().map(|it| (StoredUsage::new(&it.usage), it.at)).collect(),
+            counted: (!set_aside.is_empty())
+                .then(|| self.spent.wrapping_sub(MAX_SPENT.min(*uncounted)) & MAX_SPENT),
         };
         let body = append(encode_head(&usage.quota, terms), &rest);
 
-        let ends = set_aside.iter().map(|it| it.usage.idle_at());
-        let keep_until = match ends.chain([terms.until, terms.paused_until]).max().unwrap_or(0) {
-            0 => 0,
-            Nanos::MAX => FOR_EVER,
-            time => (EPOCH + crate::script::MAX_LAG).as_millis() as u64 + time.div_ceil(1_000_000),
-        };
+        let keep_until =
+            match self.account.set_aside_until().max(terms.until).max(terms.paused_until) {
+                0 => 0,
+                Nanos::MAX => FOR_EVER,
+                time => {
+                    (EPOCH + crate::script::MAX_LAG).as_millis() as u64 + time.div_ceil(1_000_000)
+                }
+            };
         let (widths, lots) = (lot_widths(&usage.quota), usage.history.lots());
         let newest = lots.clone().last().map_or(0, |(expiry, _)| expiry);
         let (word, level) = match widths {
@@ -246,7 +254,7 @@ impl Stored {
 
         let mut value = Vec::with_capacity(HEADER + body.len() + 8 * lots.len());
         value.extend(self.start);
-        value.push(self.is_overdrawn.into());
+        value.push((self.is_overdrawn || !set_aside.is_empty()).into());
         let mut put = |number: u64, bytes: usize| value.extend(&number.to_be_bytes()[8 - bytes..]);
         put(word, 8);
         put(keep_until, 6);
@@ -308,10 +316,11 @@ impl Stored {
             }
         };
 
-        let Rest { overdraft, set_aside } = postcard::from_bytes(rest).ok()?;
+        let Rest { overdraft, set_aside, counted } = postcard::from_bytes(rest).ok()?;
         let mut stored = Self::of(Account::new(usage?), Origin::Format2, *header.first_chunk()?);
         let Head { treatment, until, paused_until, .. } = head;
-        let Account { terms, refunds, set_aside: earlier, .. } = &mut stored.account;
+        let Account { terms, refunds, set_aside: earlier, uncounted, .. } = &mut stored.account;
+        *uncounted = counted.map_or(0, |counted| spent.wrapping_sub(counted) & MAX_SPENT);
         *terms = Terms { treatment: *TREATMENTS.get(usize::from(treatment))?, until, paused_until };
         (refunds.overdraft, refunds.overdraft_until) = overdraft.unwrap_or_default();
         refunds.taken_out = if widths.is_some() { 0 } else { level };
@@ -319,7 +328,7 @@ impl Stored {
             earlier.push(SetAside { usage: usage.load()?, at });
         }
         let is_whole = !(widths.is_some() && is_cut_short);
-        Some(Self { is_overdrawn: header[16] != 0, spent, is_whole, ..stored })
+        Some(Self { is_overdrawn: overdraft.is_some(), spent, is_whole, ..stored })
     }
 }
 

@@ -13,7 +13,7 @@ end
 local HALF, WRAP, FOR_EVER = 2 ^ 32, 2 ^ 40, 2 ^ 48 - 1
 -- After a tag and a stamp: the word or newest expiry, until when the value is kept at least, a
 -- wrapping count of permits spent, the units refunded or the lots' total, and the body's length.
-local FIELDS, FIELDS_AT, OVERDRAWN_AT, BODY_AT = '>I4I4I6I5dI4', 18, 17, 49
+local FIELDS, FIELDS_AT, INTRICATE_AT, BODY_AT = '>I4I4I6I5dI4', 18, 17, 49
 -- Lots longer than this are left out of the reply to a change that fits.
 local SHORT = 256
 
@@ -160,9 +160,9 @@ local function take(value, o, high, low, total, body)
   return high, low, total - amount, sub(value, BODY_AT, first - 1) .. before .. after
 end
 
--- Takes permits out, if the value is of the expected era and is not overdrawn.
+-- Takes permits out, if the value is of the expected era and is not intricate.
 function changes.t(value, o)
-  if not value or sub(value, 13, OVERDRAWN_AT) ~= o.guard then
+  if not value or sub(value, 13, INTRICATE_AT) ~= o.guard then
     return 0
   end
   local high, low, keep, spent, level, body = unpack_from(FIELDS, value, FIELDS_AT)

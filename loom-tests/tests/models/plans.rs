@@ -1,7 +1,9 @@
 //! Checks bring their own quotas, and move a key from one to another.
 
+use ratecore::{AnyAlgorithm, Gcra, Rate};
 use ratecore_loom_tests::{
-    Keyed, LIMIT, START, explore_atomic, gcra, gcra_of, holding, keyed, race,
+    Keyed, LIMIT, NEXT_SEGMENT, Requests, START, explore_atomic, explore_within, gcra, gcra_of,
+    holding, keyed, race,
 };
 
 const KEY: u64 = 1;
@@ -37,4 +39,18 @@ fn a_check_under_a_plan_follows_its_key_to_another() {
             (spent, spend_under(&limiter, 7))
         });
     }
+}
+
+#[test]
+fn two_checks_under_a_faster_plan_both_count_at_home() {
+    explore_within(2, || {
+        let limiter = holding(gcra(), &[KEY]);
+        let faster = AnyAlgorithm::from(Gcra::new(Rate::per_second(9), 9).unwrap());
+        let spend = move |l: &Keyed| assert!(l.under(&faster).check_at(&KEY, START).is_allowed());
+        let _ = limiter.under(&faster).peek_at(&KEY, START);
+
+        race(&limiter, spend, spend);
+
+        assert_eq!(limiter.left(KEY, NEXT_SEGMENT), LIMIT - 3);
+    });
 }
