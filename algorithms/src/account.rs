@@ -233,6 +233,15 @@ impl<S: Room> Account<S> {
         self.recount(0, |_| 0);
     }
 
+    /// Tells each of its quotas that follows a calendar where the timeline now lies.
+    pub fn anchor(&mut self, anchor: crate::WallAnchor) {
+        self.usage.quota = self.usage.quota.anchored(anchor);
+        #[cfg(feature = "alloc")]
+        for earlier in &mut self.set_aside {
+            earlier.usage.quota = earlier.usage.quota.anchored(anchor);
+        }
+    }
+
     /// Lets nothing pass before `until`. A longer pause stands.
     pub fn pause(&mut self, until: Nanos) {
         self.terms.paused_until = self.terms.paused_until.max(until);

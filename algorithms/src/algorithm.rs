@@ -9,8 +9,8 @@ use crate::ledger::Ledger;
 use crate::packed::Packed;
 use crate::words::{self, EngineWords, Kind};
 use crate::{
-    AnyAlgorithm, Counters, Decision, History, InFlight, Lots, QuotaWords, Refund, Room, Storage,
-    Ticket, Turn,
+    AnyAlgorithm, CalendarWindow, Counters, Decision, History, InFlight, Lots, QuotaWords, Refund,
+    Room, Storage, Ticket, Turn, WallAnchor,
 };
 
 /// Nanoseconds on a limiter's timeline.
@@ -90,6 +90,7 @@ pub enum Engine<'a> {
     Packed(&'a Packed),
     Ledger(&'a Ledger),
     InFlight(&'a InFlight),
+    Calendar(&'a CalendarWindow),
 }
 
 impl<'a> Engine<'a> {
@@ -98,14 +99,16 @@ impl<'a> Engine<'a> {
         if bucket.is_smooth() { Self::Smooth(bucket) } else { Self::Bucket(bucket) }
     }
 
+    /// Its evenly spaced marks, or else the calendar that it follows.
     #[inline(always)]
-    pub(crate) fn grid(self) -> &'a Grid {
+    pub(crate) fn grid(self) -> Result<&'a Grid, &'a CalendarWindow> {
         match self {
             Self::Smooth(Bucket { grid, .. })
             | Self::Bucket(Bucket { grid, .. })
             | Self::Packed(Packed { grid, .. })
             | Self::Ledger(Ledger { grid, .. })
-            | Self::InFlight(InFlight { grid, .. }) => grid,
+            | Self::InFlight(InFlight { grid, .. }) => Ok(grid),
+            Self::Calendar(window) => Err(window),
         }
     }
 
@@ -126,6 +129,7 @@ impl<'a> Engine<'a> {
             Self::Packed(packed) => (packed.limit, packed.span),
             Self::Ledger(ledger) => (ledger.limit, ledger.span),
             Self::InFlight(in_flight) => (in_flight.limit, 0),
+            Self::Calendar(window) => (window.limit, 1),
         }
     }
 }
@@ -161,13 +165,27 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Packed(packed) => packed.limit,
             Engine::Ledger(ledger) => ledger.limit,
             Engine::InFlight(in_flight) => in_flight.limit,
+            Engine::Calendar(window) => window.limit,
         }
     }
 
     /// A 64-bit hash of the quota, which stands for it where comparing the whole would be slow.
     #[inline(always)]
     fn id(&self) -> u64 {
-        self.engine().grid().id
+        self.engine().grid().map_or_else(|window| window.id, |grid| grid.id)
+    }
+
+    /// Where the quota takes the timeline to lie on the wall clock, if it follows a calendar.
+    #[inline(always)]
+    fn wall_anchor(&self) -> Option<WallAnchor> {
+        self.engine().grid().err().map(|window| window.anchor)
+    }
+
+    /// `quota`, if it is of this type.
+    fn from_any(quota: AnyAlgorithm) -> Option<Self> {
+        let own = Self::from_words(quota.to_words());
+        let is_misread = matches!(own.engine(), Engine::Smooth(bucket) if !bucket.is_smooth());
+        (own.into() == quota && !is_misread).then_some(own)
     }
 
     /// What a key's state needs besides its word.
@@ -206,6 +224,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Bucket(bucket) => Some(bucket.step::<false>(word, now, cost)),
             Engine::Packed(packed) => Some(packed.step(word, now, cost)),
             Engine::InFlight(in_flight) => Some(in_flight.decide(word, now, cost)),
+            Engine::Calendar(window) => Some(window.step(word, now, cost)),
             Engine::Ledger(_) => None,
         }
     }
@@ -235,6 +254,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Bucket(bucket) => bucket.step::<false>(word, now, cost),
             Engine::Packed(packed) => packed.step(word, now, cost),
             Engine::InFlight(in_flight) => in_flight.decide(word, now, cost),
+            Engine::Calendar(window) => window.step(word, now, cost),
             Engine::Ledger(ledger) => ledger.consult(word, lots, now, cost),
         };
         Step { word, ..step }
@@ -282,6 +302,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Packed(packed) => packed.idle_ceiling(now),
             Engine::Ledger(ledger) => ledger.idle_ceiling(now),
             Engine::InFlight(in_flight) => in_flight.second(now),
+            Engine::Calendar(window) => window.idle_ceiling(now),
         }
     }
 
@@ -292,6 +313,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
             Engine::Packed(packed) => packed.idle_at(word),
             Engine::Ledger(ledger) => ledger.idle_at(word),
             Engine::InFlight(in_flight) => in_flight.unused_since(word),
+            Engine::Calendar(window) => window.idle_at(word),
         }
     }
 
@@ -313,7 +335,10 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
         let (permits, marks) = self.engine().refill();
         let refills = total.saturating_sub(self.limit()).div_ceil(permits.max(1));
         let ready_at = ready_at(total.saturating_sub(refills.saturating_mul(permits)));
-        let grid = self.engine().grid();
+        let grid = match self.engine().grid() {
+            Ok(grid) => grid,
+            Err(window) => return window.turned_at(ready_at, refills),
+        };
         let last = grid.locate(ready_at).mark.saturating_add(refills.saturating_mul(marks));
         if refills == 0 { ready_at } else { grid.reaches(last).max(ready_at) }
     }

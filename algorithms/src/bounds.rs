@@ -4,8 +4,12 @@
 //! the store gets the decision from that in the usual way.
 
 use crate::algorithm::{Engine, Sealed};
+use crate::calendar::{COUNT_BITS, QUARTER_HOUR};
 use crate::ledger::Ledger;
-use crate::{Admission, Algorithm, AnyAlgorithm, FRESH, History, MAX_WORD, Nanos, Room, Usage};
+use crate::{
+    Admission, Algorithm, AnyAlgorithm, CalendarWindow, FRESH, History, MAX_WORD, Nanos, Room,
+    Usage,
+};
 
 /// What spending a cost at one time does to a state.
 ///
@@ -29,8 +33,8 @@ pub struct Bounds {
     pub per_mark: u64,
     /// The time between marks, in nanoseconds.
     pub mark_nanos: f64,
-    /// The time since the latest mark.
-    pub since_mark: Nanos,
+    /// The time since the floor's mark. It is negative if that is still to come.
+    pub since_mark: f64,
 }
 
 /// What a refund may take out of a state.
@@ -48,6 +52,23 @@ pub struct RefundBounds {
     pub taken_out: u64,
 }
 
+impl CalendarWindow {
+    /// Its marks are quarter hours, and the floor's is the last before the window ends.
+    fn bounds(&self, now: Nanos, cost: u64) -> Bounds {
+        let floor = self.floor(now);
+        Bounds {
+            floor,
+            ceiling: self.limit.checked_sub(cost).map(|allowance| floor + allowance),
+            debt_ceiling: None,
+            amount: cost,
+            span: None,
+            per_mark: 1 << COUNT_BITS,
+            mark_nanos: QUARTER_HOUR as f64,
+            since_mark: QUARTER_HOUR as f64 - self.idle_at(floor).saturating_sub(now) as f64,
+        }
+    }
+}
+
 impl AnyAlgorithm {
     /// The quota that decides alike, and keeps even a one-word window's permits in lots.
     #[must_use]
@@ -63,7 +84,10 @@ impl AnyAlgorithm {
     /// `None` for a one-word window, which needs [`with_lots`](Self::with_lots), and for permits
     /// in flight.
     pub fn bounds(&self, now: Nanos, cost: u64) -> Option<Bounds> {
-        let grid = self.engine().grid();
+        let grid = match self.engine().grid() {
+            Ok(grid) => grid,
+            Err(window) => return Some(window.bounds(now, cost)),
+        };
         let mark = grid.locate(now).mark;
         let window = Bounds {
             floor: mark,
@@ -73,7 +97,7 @@ impl AnyAlgorithm {
             span: None,
             per_mark: 1,
             mark_nanos: grid.spacing.period as f64 / grid.spacing.marks as f64,
-            since_mark: now.saturating_sub(grid.reaches(mark)),
+            since_mark: now.saturating_sub(grid.reaches(mark)) as f64,
         };
         match self.engine() {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
@@ -91,7 +115,7 @@ impl AnyAlgorithm {
                 })
             }
             Engine::Ledger(ledger) => Some(Bounds { span: Some(ledger.span), ..window }),
-            Engine::Packed(_) | Engine::InFlight(_) => None,
+            Engine::Packed(_) | Engine::InFlight(_) | Engine::Calendar(_) => None,
         }
     }
 
@@ -104,6 +128,10 @@ impl AnyAlgorithm {
                 bucket.unserved(&ticket, self.idle_ceiling(now)),
                 permits.saturating_mul(bucket.per_permit),
             ),
+            Engine::Calendar(window) => {
+                let due = if window.is_open(ticket.full_at, now) { permits } else { 0 };
+                (due, due)
+            }
             _ => (0, permits),
         };
         RefundBounds { place: ticket.full_at, least, most, taken_out }
@@ -114,6 +142,7 @@ impl AnyAlgorithm {
         word <= MAX_WORD
             && match self.engine() {
                 Engine::Packed(packed) => packed.is_sound(word),
+                Engine::Calendar(window) => window.is_sound(word),
                 engine => !matches!(engine, Engine::Ledger(_)),
             }
     }
@@ -129,11 +158,21 @@ impl AnyAlgorithm {
         for (expiry, permits) in lots.clone() {
             let is_sound = permits != 0
                 && expiry >= newest.max(ledger.span)
-                && expiry <= MAX_WORD >> ledger.shift;
+                && expiry < MAX_WORD >> ledger.shift;
             total = total.checked_add(permits).filter(|_| is_sound)?;
             (count, newest) = (count + 1, expiry);
         }
         let word = if count == 0 { FRESH } else { newest << ledger.shift };
         Some(Usage { quota: *self, word, history: History::from_lots(S::for_lots(count), lots) })
+    }
+}
+
+impl<S> Usage<S> {
+    /// Gives a usage [of lots](AnyAlgorithm::usage_of_lots) the `word` that it had. That is later
+    /// than its newest lot if a newer one was refunded. Returns `None` if it cannot have had it.
+    pub fn with_word(self, word: u64) -> Option<Self> {
+        let Engine::Ledger(&Ledger { shift, span, .. }) = self.quota.engine() else { return None };
+        let is_sound = word == FRESH || (span..MAX_WORD >> shift).contains(&(word >> shift));
+        (is_sound && word >= self.word).then_some(Self { word: word >> shift << shift, ..self })
     }
 }

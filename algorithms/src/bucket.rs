@@ -27,7 +27,7 @@ impl Bucket {
     /// A unit is the longest tick, of at most 1 ns, that divides the interval between permits.
     /// The interval is never rounded, so the rate cannot drift.
     pub(crate) fn smooth(rate: Rate, burst: u64) -> Result<Self, ConfigError> {
-        let period = rate.period_nanos();
+        let period = rate.fixed_period()?;
         let count = rate.count().max(1);
         let ticks = period.div_ceil(count);
         let marks = ticks.checked_mul(count).ok_or(Cause::Unrepresentable(rate))?;
@@ -36,12 +36,12 @@ impl Bucket {
 
     /// A bucket that gains the rate's count at the start of each period.
     pub(crate) fn stepped(rate: Rate, burst: u64) -> Result<Self, ConfigError> {
-        let spacing = Spacing { marks: 1, period: rate.period_nanos() };
+        let spacing = Spacing { marks: 1, period: rate.fixed_period()? };
         Self::new(rate, burst, spacing, (1, rate.count().min(burst).max(1)), false)
     }
 
     pub(crate) fn fixed_window(rate: Rate) -> Result<Self, ConfigError> {
-        let spacing = Spacing { marks: 1, period: rate.period_nanos() };
+        let spacing = Spacing { marks: 1, period: rate.fixed_period()? };
         Self::new(rate, rate.count(), spacing, (1, rate.count().max(1)), true)
     }
 

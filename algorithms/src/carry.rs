@@ -62,6 +62,7 @@ impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
                 (just_spent(bucket.owed(self.word, now).div_ceil(bucket.per_permit)), None, None)
             }
             Engine::InFlight(_) => (just_spent(InFlight::held(self.word)), None, None),
+            Engine::Calendar(window) => (just_spent(window.spent(self.word, now)), None, None),
             Engine::Packed(packed) => (None, Some(packed.spending(self.word, now)), None),
             Engine::Ledger(ledger) => {
                 (None, None, Some(ledger.spending(self.word, self.history, now)))

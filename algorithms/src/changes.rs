@@ -257,7 +257,11 @@ fn envelope(sources: impl Iterator<Item = Vec<Spending>>) -> Vec<Spending> {
 
 /// Whether `to` holds all of a usage for at least as long as its own quota would.
 fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>) -> bool {
-    let is_aligned = usage.quota.engine().grid().is_aligned_with(to.engine().grid());
+    let is_aligned = match (usage.quota.engine().grid(), to.engine().grid()) {
+        (Ok(from), Ok(to)) => from.is_aligned_with(to),
+        (Err(from), Err(to)) => from.turns == to.turns,
+        _ => false,
+    };
     let span = |engine| match engine {
         Engine::Packed(packed) => Some(packed.span),
         Engine::Ledger(ledger) => Some(ledger.span),
@@ -266,6 +270,7 @@ fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>)
     let is_no_faster = match (usage.quota.engine(), to.engine()) {
         // Releases could not reach permits in flight that were set aside, so they never are.
         (Engine::InFlight(_), _) => return true,
+        (Engine::Calendar(_), _) => is_aligned,
         (Engine::Smooth(from) | Engine::Bucket(from), Engine::Smooth(to) | Engine::Bucket(to)) => {
             let is_one_step = from.per_permit == 1 && from.capacity <= from.per_mark;
             let has_no_larger_steps =

@@ -2,15 +2,15 @@
 
 use core::fmt;
 
-use crate::{InFlight, Rate, SlidingLog, SlidingWindow};
+use crate::{CalendarWindow, InFlight, Rate, SlidingLog, SlidingWindow};
 
 /// A rate or quota that cannot be used. The message names the value and the cause.
 ///
 /// ```
-/// let error = "5/month".parse::<ratecore_algorithms::Rate>().unwrap_err();
+/// let error = "10/60".parse::<ratecore_algorithms::Rate>().unwrap_err();
 /// assert_eq!(
 ///     error.to_string(),
-///     r#"invalid rate "5/month": months and years vary in length; write the days, as in "5/30days""#,
+///     r#"invalid rate "10/60": the period has no unit; add one, as in "10/60s""#,
 /// );
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +27,11 @@ pub(crate) enum Cause {
     SegmentsTooShort(Rate, u32),
     LogTooLong(Rate),
     TooManyInFlight(u64),
+    NeedsCalendar(Rate),
+    NotOnCalendar(Rate),
+    CalendarCount(Rate),
+    TurningDay(u8, Rate),
+    Zone(Excerpt),
 }
 
 /// What is wrong with the text of a rate.
@@ -64,7 +69,10 @@ impl Flaw {
             Self::UnknownUnit => {
                 ("the unit is unknown; use ns, us, ms, s, min, h, day or week", "30/min")
             }
-            Self::CalendarUnit => ("months and years vary in length; write the days", "5/30days"),
+            Self::CalendarUnit => (
+                "months and years vary in length; follow a calendar for one of them, or write the days",
+                "5/30days",
+            ),
             Self::UnitOrder => {
                 ("the period's units must go from long to short; order them", "1/1h30m")
             }
@@ -115,6 +123,32 @@ impl fmt::Display for ConfigError {
                 "a limit of {limit} in flight is too large; the most is {}",
                 InFlight::MAX_LIMIT
             ),
+            Cause::NeedsCalendar(rate) => write!(
+                f,
+                "the period of {rate} varies in length; use a CalendarWindow, or write the days, \
+                 as in \"{}/30days\"",
+                rate.count()
+            ),
+            Cause::NotOnCalendar(rate) => write!(
+                f,
+                "{rate} does not follow a calendar; count per hour, day, week, month or year"
+            ),
+            Cause::CalendarCount(rate) => write!(
+                f,
+                "a calendar counts up to {} permits, and {rate} is more; count in larger units",
+                CalendarWindow::MAX_LIMIT
+            ),
+            Cause::TurningDay(day, rate) => write!(
+                f,
+                "{rate} cannot turn on day {day}; only a month has a day to turn on, from 1 to 31"
+            ),
+            Cause::Zone(name) if cfg!(feature = "zones") => write!(
+                f,
+                "unknown time zone {name}; use \"UTC\" or an IANA name, as in \"Europe/Berlin\""
+            ),
+            Cause::Zone(name) => {
+                write!(f, "the time zone {name} is not \"UTC\", so it needs the `zones` feature")
+            }
             Cause::ZeroBurst(rate) => write!(
                 f,
                 "a burst of 0 at {rate} admits nothing; use at least 1, or a rate of 0 to deny all"

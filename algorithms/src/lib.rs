@@ -23,11 +23,14 @@
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+#[cfg(feature = "zones")]
+extern crate std;
 
 mod account;
 mod algorithm;
 mod bounds;
 mod bucket;
+mod calendar;
 mod carry;
 #[cfg(feature = "alloc")]
 mod changes;
@@ -49,6 +52,7 @@ mod words;
 pub use account::{Account, Usage};
 pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Shape, Step};
 pub use bounds::{Bounds, RefundBounds};
+pub use calendar::{CalendarWindow, WallAnchor, Zone};
 pub use carry::Standing;
 #[cfg(feature = "alloc")]
 pub use changes::SetAside;

@@ -103,9 +103,9 @@ impl Packed {
         ((expiry << self.shift | counters) - permits * older_sums, permits)
     }
 
-    /// Whether the sums rise, and stay within the limit.
+    /// Whether the sums rise and stay within the limit, and the word has room for them to.
     pub(crate) fn is_sound(&self, word: u64) -> bool {
-        self.sums(word & self.mask).chain([self.limit]).is_sorted()
+        word | self.mask < MAX_WORD && self.sums(word & self.mask).chain([self.limit]).is_sorted()
     }
 
     /// The permits of the segment that is `age` before the newest.

@@ -7,7 +7,7 @@ use crate::bucket::Bucket;
 use crate::grid::Spacing;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
-use crate::{AnyAlgorithm, InFlight, Rate};
+use crate::{AnyAlgorithm, CalendarWindow, InFlight, Rate};
 
 const SMOOTH_BUCKET: u64 = 0;
 const STEPPED_BUCKET: u64 = 1;
@@ -15,6 +15,7 @@ pub(crate) const PACKED_WINDOW: u64 = 2;
 pub(crate) const WINDOW_WITH_HISTORY: u64 = 3;
 const FIXED_WINDOW: u64 = 4;
 pub(crate) const IN_FLIGHT: u64 = 5;
+pub(crate) const CALENDAR_WINDOW: u64 = 6;
 
 impl AnyAlgorithm {
     /// The quota in a form that can be stored: every release reads these numbers alike, and the
@@ -22,7 +23,8 @@ impl AnyAlgorithm {
     ///
     /// They are the kind of arithmetic, a grid's marks per period, that period and its offset in
     /// nanoseconds, the limit, and a scale: a bucket's units for a permit or a mark, or the marks
-    /// for which a window counts a permit.
+    /// for which a window counts a permit. A calendar has a hash of its zone's name and its unit in
+    /// place of the marks and the period, and the day on which a month turns as its scale.
     ///
     /// ```
     /// use ratecore_algorithms::{AnyAlgorithm, SlidingWindow};
@@ -37,6 +39,7 @@ impl AnyAlgorithm {
             Engine::Smooth(window) | Engine::Bucket(window) if window.is_window => {
                 (FIXED_WINDOW, window.grid, window.limit, window.per_mark)
             }
+            Engine::Calendar(window) => return window.to_parameters(),
             Engine::InFlight(held) => (IN_FLIGHT, held.grid, held.limit, 1),
             Engine::Smooth(bucket) => (SMOOTH_BUCKET, bucket.grid, bucket.limit, bucket.per_permit),
             Engine::Bucket(bucket) => (STEPPED_BUCKET, bucket.grid, bucket.limit, bucket.per_mark),
@@ -47,7 +50,11 @@ impl AnyAlgorithm {
     }
 
     /// The quota that gave these [parameters](Self::to_parameters), or `None` if they make none.
-    pub fn from_parameters([kind, marks, period, offset, limit, scale]: [u64; 6]) -> Option<Self> {
+    pub fn from_parameters(parameters: [u64; 6]) -> Option<Self> {
+        let [kind, marks, period, offset, limit, scale] = parameters;
+        if kind == CALENDAR_WINDOW {
+            return CalendarWindow::from_parameters(parameters).map(Self::from);
+        }
         let rate = Rate::new(limit, Duration::from_nanos(period)).ok()?;
         if marks == 0 || scale == 0 {
             return None;

@@ -10,7 +10,7 @@ use crate::history::LotArray;
 use crate::ledger::Ledger;
 use crate::packed::Packed;
 use crate::words::{EngineWords, Kind};
-use crate::{Algorithm, ConfigError, InFlight, Rate};
+use crate::{Algorithm, CalendarWindow, ConfigError, InFlight, Rate, WallAnchor};
 
 /// The generic cell rate algorithm: up to `burst` at once, then evenly spaced at the rate.
 ///
@@ -94,17 +94,8 @@ impl FixedWindow {
         Bucket::fixed_window(rate).map(Self)
     }
 
-    /// Starts the grid `offset` before the limiter. The time since the Unix epoch turns a daily
-    /// window at midnight UTC.
-    ///
-    /// ```
-    /// use std::time::UNIX_EPOCH;
-    /// use ratecore_algorithms::{Algorithm, FixedWindow};
-    ///
-    /// let daily = FixedWindow::new("1000/day".parse()?)?.with_offset(UNIX_EPOCH.elapsed()?);
-    /// assert_eq!(daily.limit(), 1000);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
+    /// Starts the grid `offset` before the limiter. For windows that turn at a time of day, use a
+    /// [`CalendarWindow`], which does not depend on when the limiter started.
     #[must_use]
     pub fn with_offset(mut self, offset: Duration) -> Self {
         self.0.grid = self.0.grid.with_offset(offset);
@@ -160,7 +151,7 @@ impl SlidingWindow {
         if !(1..=Self::MAX_SEGMENTS).contains(&segments) {
             return Err(Cause::Segments(segments).into());
         }
-        let spacing = Spacing { marks: segments.into(), period: rate.period_nanos() };
+        let spacing = Spacing { marks: segments.into(), period: rate.fixed_period()? };
         if spacing.period < spacing.marks {
             return Err(Cause::SegmentsTooShort(rate, segments).into());
         }
@@ -206,12 +197,12 @@ impl SlidingLog {
         if rate.count() > Self::MAX_LIMIT {
             return Err(Cause::LogTooLong(rate).into());
         }
-        let ledger = Ledger::new(Spacing::NANOSECOND, rate.period_nanos(), rate.count());
+        let ledger = Ledger::new(Spacing::NANOSECOND, rate.fixed_period()?, rate.count());
         Ok(Self(ledger.ok_or(Cause::Unrepresentable(rate))?))
     }
 }
 
-/// Any of the five algorithms, for a limiter whose kind is chosen at run time.
+/// Any of the algorithms, for a limiter whose kind is chosen at run time.
 ///
 /// ```
 /// use ratecore_algorithms::{Algorithm, AnyAlgorithm, FixedWindow, SlidingLog};
@@ -233,6 +224,7 @@ enum Any {
     Packed(Packed),
     Ledger(Ledger),
     InFlight(InFlight),
+    Calendar(CalendarWindow),
 }
 
 impl AnyAlgorithm {
@@ -243,7 +235,18 @@ impl AnyAlgorithm {
             Engine::Packed(packed) => Any::Packed(*packed),
             Engine::Ledger(ledger) => Any::Ledger(*ledger),
             Engine::InFlight(in_flight) => Any::InFlight(*in_flight),
+            Engine::Calendar(window) => Any::Calendar(*window),
         })
+    }
+
+    /// The same quota for a store whose timeline lies at `anchor`. Only a calendar needs that.
+    #[inline]
+    #[must_use]
+    pub fn anchored(mut self, anchor: WallAnchor) -> Self {
+        if let Any::Calendar(window) = &mut self.0 {
+            window.anchor = anchor;
+        }
+        self
     }
 }
 
@@ -289,6 +292,9 @@ algorithms! {
     InFlight: LotArray<0>, true,
         |this| Engine::InFlight(this),
         |_, words| Self::from_engine_words(words);
+    CalendarWindow: LotArray<0>, true,
+        |this| Engine::Calendar(this),
+        |_, words| Self::from_engine_words(words);
     SlidingWindow: LotArray<{ SlidingWindow::MAX_SEGMENTS as usize }>, true,
         |this| match &this.0 {
             Window::Packed(packed) => Engine::Packed(packed),
@@ -304,6 +310,7 @@ algorithms! {
             Any::Packed(packed) => Engine::Packed(packed),
             Any::Ledger(ledger) => Engine::Ledger(ledger),
             Any::InFlight(in_flight) => Engine::InFlight(in_flight),
+            Any::Calendar(window) => Engine::Calendar(window),
         },
         |kind, words| Self(match kind {
             Kind::Bucket => Any::Bucket(Bucket::from_words(words, false)),
@@ -311,6 +318,7 @@ algorithms! {
             Kind::Packed => Any::Packed(Packed::from_words(words)),
             Kind::Ledger => Any::Ledger(Ledger::from_words(words)),
             Kind::InFlight => Any::InFlight(InFlight::from_engine_words(words)),
+            Kind::Calendar => Any::Calendar(CalendarWindow::from_engine_words(words)),
         });
 }
 
@@ -325,4 +333,4 @@ macro_rules! into_any {
     )*};
 }
 
-into_any!(Gcra, TokenBucket, FixedWindow, SlidingWindow, SlidingLog, InFlight);
+into_any!(Gcra, TokenBucket, FixedWindow, SlidingWindow, SlidingLog, InFlight, CalendarWindow);

@@ -87,6 +87,7 @@ impl Refund {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.refund(word, self, now),
             Engine::Packed(packed) => packed.refund(word, self, now),
             Engine::InFlight(_) => (InFlight::release(word, self.permits), self.permits),
+            Engine::Calendar(window) => window.refund(word, self, now),
             Engine::Ledger(_) => (word, 0),
         }
     }
@@ -142,7 +143,10 @@ impl Refunds {
             Engine::Smooth(_) | Engine::Bucket(_) => {
                 refund.ticket.full_at > quota.idle_ceiling(now)
             }
-            engine => refund.ticket.full_at > engine.grid().locate(now).mark,
+            engine => match engine.grid() {
+                Ok(grid) => refund.ticket.full_at > grid.locate(now).mark,
+                Err(window) => window.is_open(refund.ticket.full_at, now),
+            },
         };
         if now >= self.overdraft_until || !still_counts() {
             return 0;

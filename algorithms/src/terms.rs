@@ -37,7 +37,24 @@ pub struct Terms {
     pub paused_until: Nanos,
 }
 
+/// Their positions are stored.
+const TREATMENTS: [Option<Override<()>>; 4] =
+    [None, Some(Override::Quota(())), Some(Override::Unlimited), Some(Override::Blocked)];
+
 impl Terms {
+    /// The terms in a form that can be stored: 0 to 3 for no override, a quota, unlimited or
+    /// blocked, and then the two times.
+    pub fn to_numbers(&self) -> [u64; 3] {
+        let treatment = TREATMENTS.iter().position(|&it| it == self.treatment).unwrap_or(0);
+        [treatment as u64, self.until, self.paused_until]
+    }
+
+    /// The terms that gave these [numbers](Self::to_numbers), or `None` if they make none.
+    pub fn from_numbers([treatment, until, paused_until]: [u64; 3]) -> Option<Self> {
+        let treatment = *TREATMENTS.get(usize::try_from(treatment).ok()?)?;
+        Some(Self { treatment, until: treatment.map_or(0, |_| until), paused_until })
+    }
+
     /// The override that is in force at `now`.
     #[inline(always)]
     pub fn treatment_at(&self, now: Nanos) -> Option<Override<()>> {

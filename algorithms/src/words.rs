@@ -19,6 +19,7 @@ pub enum Kind {
     Packed,
     Ledger,
     InFlight,
+    Calendar,
 }
 
 pub(crate) fn join(engine: Engine<'_>) -> QuotaWords {
@@ -29,6 +30,7 @@ pub(crate) fn join(engine: Engine<'_>) -> QuotaWords {
         Engine::Packed(packed) => (Kind::Packed, packed.to_words()),
         Engine::Ledger(ledger) => (Kind::Ledger, ledger.to_words()),
         Engine::InFlight(in_flight) => (Kind::InFlight, in_flight.engine_words()),
+        Engine::Calendar(window) => (Kind::Calendar, window.engine_words()),
     };
     let mut words = [kind as u64; QUOTA_WORDS];
     words[..10].copy_from_slice(&grid);
@@ -43,7 +45,8 @@ pub(crate) fn split([grid @ .., a, b, c, d, kind]: QuotaWords) -> (Kind, EngineW
         1 => Kind::FixedWindow,
         2 => Kind::Packed,
         3 => Kind::Ledger,
-        _ => Kind::InFlight,
+        4 => Kind::InFlight,
+        _ => Kind::Calendar,
     };
     (kind, (grid, [a, b, c, d]))
 }

@@ -13,6 +13,7 @@ pub mod picture;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod replay;
+pub mod saving;
 pub mod trace;
 #[cfg(feature = "waiting")]
 pub mod waiting;

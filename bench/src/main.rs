@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ratecore_bench::{chart, compare, flood, picture, replay};
+use ratecore_bench::{chart, compare, flood, picture, replay, saving};
 
 /// Measures ratecore and replays traces through it.
 #[derive(Debug, Parser)]
@@ -21,6 +21,8 @@ enum Command {
     Redis(ratecore_bench::redis::Args),
     /// Run a trace through a keyed limiter, on the trace's own time.
     Replay(replay::Args),
+    /// Save a large table while checks go on, and restore it.
+    Saving(saving::Args),
     /// Measure callers that wait for permits, beside governor and leaky-bucket.
     #[cfg(feature = "waiting")]
     Waiting(ratecore_bench::waiting::Args),
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         #[cfg(feature = "redis")]
         Command::Redis(args) => ratecore_bench::redis::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Saving(args) => saving::run(&args),
         #[cfg(feature = "waiting")]
         Command::Waiting(args) => ratecore_bench::waiting::run(&args),
     };

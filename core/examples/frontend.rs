@@ -3,17 +3,18 @@
 
 use std::error::Error;
 use std::fmt;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use ratecore::{
-    Decision, FixedWindow, Gcra, Limiter, Override, Rate, SlidingLog, UnkeyedLimiter, check_all,
+    CalendarWindow, Decision, Gcra, Limiter, Override, Rate, SlidingLog, UnkeyedLimiter, Zone,
+    check_all,
 };
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 struct Gate {
     pace: Limiter<String, Gcra>,
-    daily: Limiter<String, FixedWindow>,
+    daily: Limiter<String, CalendarWindow>,
     everyone: UnkeyedLimiter<Gcra>,
     failed_logins: Limiter<String, SlidingLog>,
 }
@@ -22,9 +23,7 @@ impl Gate {
     fn new() -> Result<Self> {
         Ok(Self {
             pace: Limiter::new(Gcra::new("10/min".parse()?, 3)?),
-            daily: Limiter::new(
-                FixedWindow::new("1000/day".parse()?)?.with_offset(UNIX_EPOCH.elapsed()?),
-            ),
+            daily: Limiter::new(CalendarWindow::new("1000/day".parse()?, Zone::UTC)?),
             everyone: UnkeyedLimiter::new(Gcra::new("500/s".parse()?, 1000)?),
             failed_logins: Limiter::new(SlidingLog::new("2/15min".parse()?)?),
         })

@@ -8,6 +8,7 @@ mod calibration;
 mod host;
 mod system;
 mod time;
+mod wall;
 
 use core::fmt;
 use core::time::Duration;
@@ -15,7 +16,10 @@ use core::time::Duration;
 pub use self::system::SystemClock;
 #[cfg(feature = "alloc")]
 pub(crate) use self::time::ReadAlready;
+#[cfg(feature = "std")]
+pub(crate) use self::time::Resumption;
 pub(crate) use self::time::{Time, Timeline, end_of, nanos};
+pub(crate) use self::wall::Wall;
 use crate::Nanos;
 use crate::sync::{AtomicU64, Relaxed};
 
@@ -52,6 +56,16 @@ pub trait Clock {
         self.now()
     }
 
+    /// The date and time, for quotas that follow a calendar and for usage that is saved.
+    ///
+    /// By default it is the system's. Without `std`, it is [`now`](Self::now) counted from 1970.
+    fn unix_time(&self) -> Duration {
+        #[cfg(feature = "std")]
+        return std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        #[cfg(not(feature = "std"))]
+        Duration::from_nanos(self.now())
+    }
+
     /// Blocks for about `duration` of this clock's time, or until the thread is unparked. That is
     /// how a refund or a change of quota reaches a thread that is waiting for permits.
     #[cfg(feature = "std")]
@@ -59,8 +73,8 @@ pub trait Clock {
         std::thread::park_timeout(duration);
     }
 
-    /// Whether this is a [`SystemClock`], so that several limiters can share one reading.
-    #[doc(hidden)]
+    /// Whether [`now`](Self::now) is [`SystemClock`]'s, so that several limiters can share one
+    /// reading. Only a clock that wraps another needs to say so.
     #[inline(always)]
     fn is_system(&self) -> bool {
         false
@@ -80,6 +94,10 @@ macro_rules! forward_clock {
                 C::now_ordered(self)
             }
 
+            fn unix_time(&self) -> Duration {
+                C::unix_time(self)
+            }
+
             #[cfg(feature = "std")]
             fn sleep(&self, duration: Duration) {
                 C::sleep(self, duration);
@@ -97,7 +115,8 @@ forward_clock!(&C);
 #[cfg(feature = "alloc")]
 forward_clock!(alloc::sync::Arc<C>);
 
-/// A clock that moves only when told to. Give a limiter a reference to it, or an `Arc`.
+/// A clock that moves only when told to. Give a limiter a reference to it, or an `Arc`. Its
+/// reading is also its Unix time.
 ///
 /// ```
 /// use core::time::Duration;
@@ -138,6 +157,10 @@ impl Clock for ManualClock {
         self.0.load(Relaxed)
     }
 
+    fn unix_time(&self) -> Duration {
+        Duration::from_nanos(self.now())
+    }
+
     /// Advances the clock instead.
     #[cfg(feature = "std")]
     fn sleep(&self, duration: Duration) {
@@ -163,21 +186,31 @@ pub trait TimeSource: sealed::Origin {}
 impl<T: sealed::Origin> TimeSource for T {}
 
 mod sealed {
-    use super::{CallerTime, Clock, Nanos};
+    use super::{CallerTime, Clock, Duration, Nanos};
 
     pub trait Origin {
         /// `None` if only callers know the time.
         fn reading(&self) -> Option<Nanos>;
+
+        fn date(&self) -> Option<Duration>;
     }
 
     impl<C: Clock> Origin for C {
         fn reading(&self) -> Option<Nanos> {
             Some(self.now_ordered())
         }
+
+        fn date(&self) -> Option<Duration> {
+            Some(self.unix_time())
+        }
     }
 
     impl Origin for CallerTime {
         fn reading(&self) -> Option<Nanos> {
+            None
+        }
+
+        fn date(&self) -> Option<Duration> {
             None
         }
     }

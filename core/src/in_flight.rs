@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use ratecore_algorithms::Admission;
 
-use crate::clock::{Time, Timeline};
+use crate::clock::{Time, Timeline, Wall};
 use crate::key::Packed;
 use crate::limiter::KeyTarget;
 use crate::request::{Collection, Visit};
@@ -55,7 +55,7 @@ impl<K, C: Clock> InFlightLimiter<K, C> {
     /// A limiter with its own memory budget or seed. The clock times waits, and tells which keys
     /// have long been idle.
     pub fn with_options(limit: InFlight, clock: C, options: Options) -> Self {
-        let table = Arc::new(Table::new(limit, &options));
+        let table = Arc::new(Table::new(limit, &options, Wall::new(None)));
         Self { table, timeline: Timeline::start(clock), keys: PhantomData }
     }
 

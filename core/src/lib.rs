@@ -15,8 +15,9 @@
 //! |---|---|
 //! | none | The algorithms and `UnkeyedLimiter`, on your own clock |
 //! | `alloc` | The keyed `Limiter` and `InFlightLimiter`, with a seed that you supply |
-//! | `std` (default) | `SystemClock` and random seeds |
+//! | `std` (default) | `SystemClock`, random seeds, and saving usage |
 //! | `stream` | `throttle`, which holds a `Stream` to a limit |
+//! | `zones` | Named time zones for `CalendarWindow` |
 
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -50,6 +51,8 @@ mod queue;
 #[allow(unsafe_code)]
 mod raw;
 mod request;
+#[cfg(feature = "std")]
+mod saved;
 mod state;
 #[cfg(feature = "alloc")]
 mod store;
@@ -61,8 +64,8 @@ mod table;
 mod unkeyed;
 
 pub use ratecore_algorithms::{
-    Algorithm, AnyAlgorithm, ConfigError, Decision, Denial, FixedWindow, Gcra, InFlight, Nanos,
-    Override, Rate, SlidingLog, SlidingWindow, TokenBucket,
+    Algorithm, AnyAlgorithm, CalendarWindow, ConfigError, Decision, Denial, FixedWindow, Gcra,
+    InFlight, Nanos, Override, Rate, SlidingLog, SlidingWindow, TokenBucket, Zone,
 };
 
 #[cfg(ratecore_loom)]
@@ -74,6 +77,8 @@ pub use crate::request::wait_all;
 pub use crate::request::{
     ClockedTarget, Outcome, Receipt, Request, Requests, Target, check_all, wait_all_async,
 };
+#[cfg(feature = "std")]
+pub use crate::saved::{RestoreError, Restored};
 #[cfg(feature = "stream")]
 pub use crate::stream::Refused;
 pub use crate::unkeyed::UnkeyedLimiter;

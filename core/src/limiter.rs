@@ -2,6 +2,8 @@
 
 mod caller_time;
 mod plan;
+#[cfg(feature = "std")]
+mod saving;
 mod target;
 
 use alloc::vec::Vec;
@@ -42,6 +44,9 @@ use crate::{
 pub struct Limiter<K, A, C = SystemClock> {
     table: Table<A>,
     timeline: Timeline<C>,
+    /// For the table that takes this one's place when usage is restored.
+    #[cfg_attr(not(feature = "std"), expect(dead_code))]
+    options: Options,
     keys: PhantomData<fn(K)>,
 }
 
@@ -62,8 +67,9 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
 
     /// A limiter with its own memory budget or seed.
     pub fn with_options(algorithm: A, clock: C, options: Options) -> Self {
-        let table = Table::new(algorithm, &options);
-        Self { table, timeline: Timeline::start(clock), keys: PhantomData }
+        let timeline = Timeline::start(clock);
+        let table = Table::new(algorithm, &options, timeline.wall());
+        Self { table, timeline, options, keys: PhantomData }
     }
 
     /// Counts what the limiter holds. It reads every key, a shard at a time, so poll it, rather
@@ -107,7 +113,9 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
     }
 
     fn set_quota_by(&self, algorithm: A, time: impl Time) -> Result<(), NoRoom> {
-        self.table.store.set_quota(&algorithm.into(), &|| time.ordered())?;
+        self.table
+            .store
+            .set_quota(&self.table.store.wall.anchored(algorithm), &|| time.ordered())?;
         self.table.pin(&algorithm);
         Ok(())
     }
@@ -119,7 +127,7 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         duration: Option<Duration>,
         time: impl Time,
     ) -> Result<(), NoRoom> {
-        let any = treatment.map(A::into);
+        let any = treatment.map(|quota| self.table.store.wall.anchored(quota));
         self.with_key(key, time, |store, key, now| store.set_override(key, any, duration, now))?;
         if let Override::Quota(quota) = &treatment {
             self.table.pin(quota);
@@ -133,7 +141,9 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         let Some(payer) = payer.key.as_ref().filter(|_| payer.limiter == table.id) else {
             return 0;
         };
-        let (plan, extra) = (payer.plan.as_ref(), cost.saturating_sub(receipt.cost));
+        let (plan, extra) =
+            (table.store.anchored(payer.plan.as_ref()), cost.saturating_sub(receipt.cost));
+        let plan = plan.as_ref();
         if extra != 0 && table.try_spend(&payer.key, plan, extra, time).is_none() {
             let key = table.store.hashed(payer.key.words());
             let _ = table.store.charge(key, (plan, false), extra, &|| time.ordered());

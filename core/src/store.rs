@@ -11,7 +11,7 @@
 //! | [`accounts`], [`verbs`] | Loading a key's whole account, to apply a verb to it |
 //! | [`newcomers`], [`overflow`] | Keys that have no slot yet, or for which there is no room |
 //! | [`rebuild`], [`chores`], [`tidy`] | Dropping idle keys, splitting and merging, and when to |
-//! | [`set_quota`], [`stats`] | Passes over every shard |
+//! | [`set_quota`], [`stats`], `saving` | Passes over every shard |
 
 mod accounts;
 mod bit_set;
@@ -24,6 +24,8 @@ mod pool;
 mod quotas;
 mod rebuild;
 mod record;
+#[cfg(feature = "std")]
+mod saving;
 mod set_quota;
 mod shard;
 mod slabs;
@@ -39,6 +41,8 @@ use self::hashing::Secrets;
 pub(crate) use self::log::Log;
 use self::pool::Pool;
 use self::quotas::SharedQuotas;
+#[cfg(feature = "std")]
+pub(crate) use self::record::Loaded;
 pub(crate) use self::record::{Record, side_words};
 pub(crate) use self::shard::{Head, Layout, Shard, Slot};
 pub(crate) use self::slabs::Node;
@@ -46,6 +50,7 @@ pub use self::stats::Stats;
 use self::tidy::Tidier;
 pub(crate) use self::verbs::Claim;
 use self::writer::Writer;
+use crate::clock::Wall;
 use crate::key::{DigestKey, WIDTHS};
 use crate::queue::Queues;
 use crate::sync::{AtomicU64, Mutex, Relaxed};
@@ -84,6 +89,7 @@ pub(crate) struct Store {
     first: AnyAlgorithm,
     quotas: SharedQuotas,
     pub(crate) queues: Queues,
+    pub(crate) wall: Wall,
     tidier: Mutex<Tidier>,
     /// When memory was last looked for in vain.
     fruitless_at: AtomicU64,
@@ -97,13 +103,14 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(first: AnyAlgorithm, options: &Options) -> Self {
+    pub(crate) fn new(first: AnyAlgorithm, options: &Options, wall: Wall) -> Self {
         let store = Self {
             secrets: Secrets::new(&options.seed),
             pool: Pool::new(options.budget),
             first,
             quotas: SharedQuotas::new(),
             queues: Queues::new(),
+            wall,
             tidier: Mutex::new(Tidier::default()),
             fruitless_at: AtomicU64::new(tidy::NO_TIME),
             changing_quota: Mutex::new(()),
@@ -128,6 +135,12 @@ impl Store {
     #[inline(always)]
     pub(crate) fn voidings(&self) -> u64 {
         self.voidings.load(Relaxed)
+    }
+
+    /// A plan as the verbs on accounts take it.
+    #[inline]
+    pub(crate) fn anchored(&self, plan: Option<&impl Algorithm>) -> Option<AnyAlgorithm> {
+        plan.map(|&plan| self.wall.anchored(plan))
     }
 
     /// The shard for `hash`, read as if it had `layout`.

@@ -4,6 +4,9 @@
 
 #[cfg(all(not(ratecore_loom), target_has_atomic = "64"))]
 pub(crate) use core::sync::atomic::AtomicU64;
+/// For a value that orders nothing, and so would only multiply loom's schedules.
+#[cfg(target_has_atomic = "64")]
+pub(crate) use core::sync::atomic::AtomicU64 as PlainAtomicU64;
 pub(crate) use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(ratecore_loom))]
 pub(crate) use core::sync::atomic::{AtomicPtr, fence};
@@ -13,7 +16,7 @@ pub(crate) use crossbeam_utils::Backoff;
 #[cfg(all(not(ratecore_loom), feature = "std"))]
 pub(crate) use parking_lot::Mutex;
 #[cfg(not(target_has_atomic = "64"))]
-pub(crate) use portable_atomic::AtomicU64;
+pub(crate) use portable_atomic::{AtomicU64, AtomicU64 as PlainAtomicU64};
 #[cfg(all(not(ratecore_loom), not(feature = "std")))]
 pub(crate) use spin::mutex::SpinMutex as Mutex;
 #[cfg(not(ratecore_loom))]

@@ -11,7 +11,7 @@ mod refund;
 use ratecore_algorithms::{Refunds, Shape};
 
 use self::pinned::Pinned;
-use crate::clock::Time;
+use crate::clock::{Time, Wall};
 use crate::key::{Packed, Visitor, WIDTHS};
 use crate::request::{LimiterId, Prepared};
 use crate::state::{Answer, Ask, Retry, Seen, Side};
@@ -48,13 +48,13 @@ impl Care {
 fn rarely() {}
 
 impl<A: Algorithm> Table<A> {
-    pub(crate) fn new(first: A, options: &Options) -> Self {
+    pub(crate) fn new(first: A, options: &Options, wall: Wall) -> Self {
         let layouts = WIDTHS.map(|width| Layout::for_side(width, side_words(&first)));
         Self {
             first,
             layouts,
             pinned: Pinned::new(),
-            store: Store::new(first.into(), options),
+            store: Store::new(first.into(), options, wall),
             id: LimiterId::new(),
         }
     }
@@ -128,7 +128,11 @@ impl<A: Algorithm> Table<A> {
         reading: (Nanos, bool),
     ) -> Result<Decision, Retry> {
         if quota.can_step() {
-            return seen.attempt(quota, ask, reading);
+            return seen.attempt(
+                quota,
+                ask,
+                (self.store.wall.time_for(quota, reading.0), reading.1),
+            );
         }
         // Copies, or the originals would be kept in memory for every algorithm's sake.
         let Seen { cell, mask, word, side } = seen;
@@ -148,7 +152,7 @@ impl<A: Algorithm> Table<A> {
         ask: Ask,
         (now, may_lag): (Nanos, bool),
     ) -> Result<Decision, Retry> {
-        let seen = Seen { cell, mask, word, side };
+        let (seen, now) = (Seen { cell, mask, word, side }, self.store.wall.time_for(quota, now));
         let mut state = seen.freeze().ok_or(Retry::Raced)?;
         let trusted = |step: ratecore_algorithms::Step| match may_lag && step.is_narrow {
             true => Err(Retry::Narrow),
@@ -211,7 +215,7 @@ impl<A: Algorithm> Table<A> {
         loop {
             retry.stand_back(&backoff);
             if retry == Retry::Tidy {
-                self.store.tidy(now());
+                self.tidy(now(), time);
                 may_tidy = false;
             }
             let care = Care { is_ordered: retry == Retry::Narrow, may_tidy };
@@ -220,7 +224,7 @@ impl<A: Algorithm> Table<A> {
                     self.attempt_found(slot, ask, plan, time, care)
                 }
                 slot => self.read_clock(time, care).and_then(|_| {
-                    let plan = plan.map(|&plan| plan.into());
+                    let plan = self.store.anchored(plan);
                     let answer = match slot {
                         Some(_) => self.store.decide_by_account(key, plan.as_ref(), ask, &now),
                         None => self.store.admit(key, plan.as_ref(), ask, &now),
@@ -235,6 +239,13 @@ impl<A: Algorithm> Table<A> {
         }
     }
 
+    /// The work that a check does for the table about once a second.
+    #[cold]
+    fn tidy(&self, now: Nanos, time: impl Time) {
+        self.store.wall.follow(now, time);
+        self.store.tidy(now);
+    }
+
     /// What a check at `now` would do, if it would be one swap away from admitting.
     #[inline(always)]
     pub(crate) fn prepare(
@@ -246,9 +257,11 @@ impl<A: Algorithm> Table<A> {
     ) -> Option<(Answer, Prepared<'_>)> {
         let slot = self.look(key, None).filter(|_| now < self.store.tidy_at())?;
         if self.is_plain(slot, plan) {
+            let now = self.store.wall.time_for(&self.first, now);
             return Prepared::new(slot.seen, &self.first, &Refunds::default(), cost, now);
         }
         let found = self.find(slot, plan, true, None).ok().filter(|found| found.is_simple(now))?;
+        let now = self.store.wall.time_for(found.quota, now);
         Prepared::new(found.seen, found.quota, &found.refunds, cost, now)
     }
 }
@@ -297,7 +310,7 @@ impl<A: Algorithm> Table<A> {
             return self.decide_again(key, Retry::Absent, ask, None, time);
         };
         if now >= self.store.tidy_at() {
-            self.store.tidy(now);
+            self.tidy(now, time);
         }
         answer
     }

@@ -1,6 +1,8 @@
 //! One limit for all callers.
 
 mod account;
+#[cfg(feature = "std")]
+mod saving;
 
 use core::fmt;
 use core::time::Duration;
@@ -48,7 +50,8 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
     /// A limiter on any [`Clock`], or on [`CallerTime`].
     pub fn with_clock(algorithm: A, clock: C) -> Self {
         const { assert!(cfg!(feature = "alloc") || A::FITS_INLINE, "this algorithm needs `alloc`") };
-        Self { state: State::new(algorithm), timeline: Timeline::start(clock) }
+        let timeline = Timeline::start(clock);
+        Self { state: State::new(algorithm, timeline.wall()), timeline }
     }
 
     /// Forgets all usage, and voids earlier receipts. An override or a pause stays.
@@ -77,7 +80,7 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
             let now = time.ordered();
             // An override that has ended did so into the old quota.
             locked.meet(now);
-            locked.quota = algorithm.into();
+            locked.quota = self.state.wall.anchored(algorithm);
             locked.meet(now);
         });
     }
@@ -85,7 +88,8 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
     #[cfg(feature = "alloc")]
     fn set_override_by(&self, treatment: Override<A>, duration: Option<Duration>, time: impl Time) {
         self.state.change(|locked| {
-            let (treatment, now) = (treatment.map(A::into), time.ordered());
+            let (treatment, now) =
+                (treatment.map(|quota| self.state.wall.anchored(quota)), time.ordered());
             locked.account.set_override(treatment, &locked.quota, (now, end_of(duration, now)));
         });
     }

@@ -31,5 +31,8 @@ struct Http;
 #[doc = include_str!("../../docs/redis.md")]
 struct Redis;
 
+#[doc = include_str!("../../docs/saving.md")]
+struct Saving;
+
 #[doc = include_str!("../../docs/waiting.md")]
 struct Waiting;

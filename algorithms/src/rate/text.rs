@@ -3,13 +3,13 @@
 use core::fmt;
 use core::str::FromStr;
 
-use super::{DAY, HOUR, MINUTE, Rate, SECOND};
+use super::{DAY, HOUR, MINUTE, MONTH, Rate, SECOND, WEEK, YEAR};
 use crate::error::{Cause, Excerpt, Flaw};
 use crate::{ConfigError, Nanos};
 
 /// From long to short. The first spelling is the one that is printed.
 const UNITS: [(Nanos, &[&str]); 8] = [
-    (7 * DAY, &["week", "weeks", "w", "wk", "wks"]),
+    (WEEK, &["week", "weeks", "w", "wk", "wks"]),
     (DAY, &["day", "days", "d"]),
     (HOUR, &["h", "hr", "hrs", "hour", "hours"]),
     (MINUTE, &["min", "mins", "m", "minute", "minutes"]),
@@ -18,8 +18,8 @@ const UNITS: [(Nanos, &[&str]); 8] = [
     (1_000, &["us", "µs", "μs", "usec", "micros", "microsecond", "microseconds"]),
     (1, &["ns", "nsec", "nanos", "nanosecond", "nanoseconds"]),
 ];
-const CALENDAR_UNITS: &[&str] =
-    &["mo", "mon", "month", "months", "y", "yr", "yrs", "year", "years"];
+const CALENDAR_UNITS: [(Nanos, &[&str]); 2] =
+    [(YEAR, &["year", "years", "y", "yr", "yrs"]), (MONTH, &["month", "months", "mo", "mon"])];
 /// What may stand between the count and the separator, as in nginx's `30r/m`.
 const NOUNS: &[&str] = &["r", "req", "reqs", "request", "requests"];
 
@@ -27,6 +27,27 @@ impl FromStr for Rate {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
+        match Self::parse_calendar(text)? {
+            rate if rate.varies => Err(Cause::Text(Excerpt::new(text), Flaw::CalendarUnit).into()),
+            rate => Ok(rate),
+        }
+    }
+}
+
+impl Rate {
+    /// Reads a rate for a [`CalendarWindow`](crate::CalendarWindow), whose period may also be one
+    /// month or one year.
+    ///
+    /// ```
+    /// use ratecore_algorithms::Rate;
+    ///
+    /// assert_eq!(Rate::parse_calendar("1000 per month"), Ok(Rate::per_month(1_000)));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `text` is no rate.
+    pub fn parse_calendar(text: &str) -> Result<Self, ConfigError> {
         let mut scanner = Scanner(text.trim_start_matches('\u{feff}').trim());
         scanner.rate().map_err(|flaw| Cause::Text(Excerpt::new(text), flaw).into())
     }
@@ -36,7 +57,8 @@ impl FromStr for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [longer @ .., nanosecond] = UNITS;
-        let whole = longer.into_iter().find(|(unit, _)| self.period.is_multiple_of(*unit));
+        let mut units = CALENDAR_UNITS.into_iter().filter(|_| self.varies).chain(longer);
+        let whole = units.find(|(unit, _)| self.period.is_multiple_of(*unit));
         let (unit, names) = whole.unwrap_or(nanosecond);
         match self.period / unit {
             1 => write!(f, "{}/{}", self.count, names[0]),
@@ -59,7 +81,17 @@ impl<'a> Scanner<'a> {
             None if self.0.is_empty() => return Err(Flaw::NoPeriod),
             None => return Err(Flaw::NoSeparator),
         }
-        Ok(Rate { count, period: self.period()? })
+        match self.month_or_year() {
+            Some(period) => Ok(Rate { count, period, varies: true }),
+            None => Ok(Rate { count, period: self.period()?, varies: false }),
+        }
+    }
+
+    /// The period, if all that is left is one month or one year.
+    fn month_or_year(mut self) -> Option<Nanos> {
+        self.number(Flaw::PeriodTooLong).ok().filter(|amount| amount.unwrap_or(1) == 1)?;
+        let (period, _) = CALENDAR_UNITS.into_iter().find(|(_, names)| self.skip_word(names))?;
+        self.0.is_empty().then_some(period)
     }
 
     fn period(&mut self) -> Result<Nanos, Flaw> {
@@ -86,7 +118,9 @@ impl<'a> Scanner<'a> {
         match UNITS.iter().find(|(_, names)| self.skip_word(names)) {
             Some((unit, _)) => Ok(*unit),
             None if self.0.is_empty() => Err(Flaw::NoUnit),
-            None if self.skip_word(CALENDAR_UNITS) => Err(Flaw::CalendarUnit),
+            None if CALENDAR_UNITS.iter().any(|(_, names)| self.skip_word(names)) => {
+                Err(Flaw::CalendarUnit)
+            }
             None => Err(Flaw::UnknownUnit),
         }
     }

@@ -6,7 +6,10 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ratecore::{CallerTime, FixedWindow, Gcra, Limiter, Override, Rate, UnkeyedLimiter, check_all};
+use ratecore::{
+    CalendarWindow, CallerTime, FixedWindow, Gcra, Limiter, Override, Rate, UnkeyedLimiter,
+    check_all,
+};
 
 use super::admin::{ReadStats, RemoveOverride, Reset, SetOverride, SetQuota, WholeTable};
 use super::ratecore::gcra;
@@ -26,6 +29,8 @@ pub(crate) enum Verb {
     Override,
     ExpiringOverride,
     ChangedQuota,
+    Detour,
+    Calendar,
     Refund,
     Settle,
     Wait,
@@ -48,6 +53,8 @@ impl Verb {
             Self::Override => "override",
             Self::ExpiringOverride => "expiring-override",
             Self::ChangedQuota => "changed-quota",
+            Self::Detour => "usage-set-aside",
+            Self::Calendar => "calendar",
             Self::Refund => "refund",
             Self::Settle => "settle",
             Self::Wait => "wait",
@@ -75,6 +82,8 @@ pub(super) fn keyed(verb: Verb, setup: &Setup) -> Result<Box<dyn Subject<u64>>> 
             Asked::boxed(quota, Overridden { quota: other, duration: Some(DAY) })
         }
         Verb::ChangedQuota => Asked::boxed(quota, ChangedQuota(other)),
+        Verb::Detour => Asked::boxed(quota, Detour(Limiter::new(gcra(Quota::SLOW)?), quota)),
+        Verb::Calendar => Asked::boxed(quota, Calendar::new()?),
         Verb::Refund => Asked::boxed(quota, Refund),
         Verb::Settle => Asked::boxed(quota, Settle),
         Verb::Wait => Asked::boxed(quota, Wait),
@@ -184,6 +193,44 @@ fn ensure_in_force(quota: Quota, limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> 
     let has_quota = |key| limiter.peek(key).limit() == u64::from(quota.burst);
     ensure!(keys.iter().all(has_quota), "a key kept its old quota");
     Ok(())
+}
+
+/// Each key has spent under a slow quota, which the limiter has since left for this one.
+struct Detour(Limiter<u64, Gcra>, Quota);
+
+impl Way<u64> for Detour {
+    fn prepare(&self, _limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        ensure!(self.0.count_admitted(keys) == keys.len(), "the slow quota denied a new key");
+        self.0.set_quota(gcra(self.1)?)?;
+        ensure_in_force(self.1, &self.0, keys)
+    }
+
+    #[inline(always)]
+    fn admits(&self, _limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        self.0.check(key).is_allowed()
+    }
+}
+
+/// A month in a zone with daylight saving, which no run exhausts.
+struct Calendar(Limiter<u64, CalendarWindow>);
+
+impl Calendar {
+    fn new() -> Result<Self> {
+        let month = CalendarWindow::new(Rate::per_month(1 << 40), "Europe/Berlin".parse()?)?;
+        Ok(Self(Limiter::new(month)))
+    }
+}
+
+impl Way<u64> for Calendar {
+    fn prepare(&self, _limiter: &Limiter<u64, Gcra>, keys: &[u64]) -> Result<()> {
+        ensure!(self.0.count_admitted(keys) == keys.len(), "the month denied a new key");
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn admits(&self, _limiter: &Limiter<u64, Gcra>, key: &u64) -> bool {
+        self.0.check(key).is_allowed()
+    }
 }
 
 struct Refund;

@@ -35,6 +35,8 @@ impl VerbWorkload {
             row(Verb::ExpiringOverride, Admitted, Some(1.4)),
             row(Verb::TimedBan, Denied, Some(2.0)),
             row(Verb::ChangedQuota, Admitted, Some(1.1)),
+            row(Verb::Detour, Admitted, None),
+            row(Verb::Calendar, Admitted, Some(1.2)),
             row(Verb::Refund, Admitted, Some(4.0)),
             row(Verb::Settle, Admitted, Some(4.0)),
             row(Verb::Wait, Admitted, Some(1.3)),

@@ -12,6 +12,7 @@ use super::{Encoder, Key};
 const LONG: usize = 256;
 
 /// The secrets of `SipHash`, and then of `HighwayHash`.
+#[derive(Clone, Copy)]
 pub struct DigestKey(pub(crate) [u64; 6]);
 
 impl DigestKey {

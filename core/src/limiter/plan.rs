@@ -39,7 +39,7 @@ impl<'a, K, A: Algorithm, C: TimeSource> UnderPlan<'a, K, A, C> {
         if decision.is_allowed() {
             return decision;
         }
-        let plan = self.plan.map(|&plan| plan.into());
+        let plan = self.limiter.table.store.anchored(self.plan);
         self.limiter.with_key(key, time, |store, key, now| {
             store.charge(key, (plan.as_ref(), true), cost, now)
         })

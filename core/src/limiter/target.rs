@@ -68,7 +68,7 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
     #[inline(never)]
     fn refund(&self, admission: &Admission, permits: u64) -> u64 {
         let claim = Claim { admission, permits, voidings: self.voidings };
-        let plan = self.plan.map(|&plan| plan.into());
+        let plan = self.table.store.anchored(self.plan);
         self.table.refund(&self.packed(), plan.as_ref(), claim, self.time)
     }
 
@@ -81,7 +81,7 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
     }
 
     fn mark_queue(&self) {
-        let (store, plan) = (&self.table.store, self.plan.map(|&plan| plan.into()));
+        let (store, plan) = (&self.table.store, self.table.store.anchored(self.plan));
         store.mark_queue(store.hashed(self.packed().words()), plan.as_ref(), &|| {
             self.time.ordered()
         });

@@ -9,6 +9,8 @@ use crate::key::DigestKey;
 pub(crate) struct Secrets {
     hasher: ahash::RandomState,
     pub(crate) digest_key: DigestKey,
+    #[cfg_attr(not(feature = "std"), expect(dead_code, reason = "it is kept to be saved"))]
+    pub(super) hash_key: [u64; 4],
 }
 
 impl Secrets {
@@ -21,10 +23,11 @@ impl Secrets {
             hasher.finish()
         };
         let [a, b, c, d, digest_key @ ..] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(derive);
-        Self {
-            hasher: ahash::RandomState::with_seeds(a, b, c, d),
-            digest_key: DigestKey(digest_key),
-        }
+        Self::of([a, b, c, d], DigestKey(digest_key))
+    }
+
+    pub(super) fn of(hash_key @ [a, b, c, d]: [u64; 4], digest_key: DigestKey) -> Self {
+        Self { hasher: ahash::RandomState::with_seeds(a, b, c, d), digest_key, hash_key }
     }
 
     #[inline(always)]

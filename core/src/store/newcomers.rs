@@ -19,7 +19,8 @@ use crate::{Algorithm, AnyAlgorithm, Decision, Denial, Nanos};
 
 impl Store {
     /// Admits a new key under the limiter's `first` quota, if its shard has `layout` and room, and
-    /// remembers nothing that could be the key's. [`admit`](Self::admit) serves every other case.
+    /// remembers nothing that could be the key's. [`admit`](Self::admit) serves every other case,
+    /// and every calendar.
     #[inline(always)]
     pub(crate) fn admit_quickly(
         &self,
@@ -29,7 +30,7 @@ impl Store {
         time: impl Time,
     ) -> Option<(Answer, Nanos)> {
         // A key of a shard with another layout comes here on every check, and must not lock.
-        if !self.shard(layout, key.hash).is_plain() {
+        if !self.shard(layout, key.hash).is_plain() || first.wall_anchor().is_some() {
             return None;
         }
         let mut writer = self.lock_as(layout, key.hash);
@@ -188,7 +189,7 @@ impl Store {
         writer.meta.forgotten_until = writer.meta.forgotten_until.max(now);
     }
 
-    fn insert(
+    pub(super) fn insert(
         &self,
         writer: &mut Writer<'_>,
         key: Hashed<'_>,

@@ -53,7 +53,7 @@ impl Store {
 
     /// The quota that a shard's or a record's link names, while that cannot change.
     pub(super) fn quota(&self, node: Option<Node>) -> AnyAlgorithm {
-        node.and_then(|node| self.quota_in(node)).unwrap_or(self.first)
+        self.wall.anchored(node.and_then(|node| self.quota_in(node)).unwrap_or(self.first))
     }
 
     /// A node with `quota` in it, of which the caller is now a user.

@@ -6,7 +6,7 @@
 use ratecore_algorithms::{History, Refunds, Shape, Terms};
 
 use super::{Care, Table, rarely};
-use crate::clock::Time;
+use crate::clock::{Time, Wall};
 use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
 use crate::store::{Head, Node, Record, Slot};
 use crate::sync::AtomicU64;
@@ -44,8 +44,8 @@ impl<A> Found<'_, '_, A> {
 impl<A: Algorithm> Found<'_, '_, A> {
     /// What the key's usage alone would say at a later time, if its word is enough to tell.
     #[inline(always)]
-    fn consult_word(&self, cost: u64, at: Nanos) -> Option<Decision> {
-        let Self { seen, quota, .. } = self;
+    fn consult_word(&self, cost: u64, at: Nanos, wall: &Wall) -> Option<Decision> {
+        let (Self { seen, quota, .. }, at) = (self, wall.time_for(self.quota, at));
         // An idle state has no lots that count, so a log need not be frozen to be read.
         (quota.shape() == Shape::Word || seen.word <= quota.idle_ceiling(at))
             .then(|| quota.consult(seen.word, &History::new([]), at, cost).decision)
@@ -53,10 +53,10 @@ impl<A: Algorithm> Found<'_, '_, A> {
 
     /// The decision for a key that is blocked at `now`, if it needs nothing but the key's word.
     #[inline(always)]
-    fn while_blocked(&self, now: Nanos, cost: u64) -> Option<Decision> {
+    fn while_blocked(&self, now: Nanos, cost: u64, wall: &Wall) -> Option<Decision> {
         let until = self.record?.blocked_until()?;
         let terms = Terms { treatment: Some(Override::Blocked), until, paused_until: 0 };
-        let later = self.consult_word(cost, until)?;
+        let later = self.consult_word(cost, until, wall)?;
         terms.decide(now, cost, |_| later)
     }
 }
@@ -140,7 +140,7 @@ impl<A: Algorithm> Table<A> {
                 if decision.is_allowed() || found.in_force_until == Nanos::MAX {
                     return Ok(Answer::new(decision, found.quota, &found.refunds, ask));
                 }
-            } else if let Some(decision) = found.while_blocked(now, ask.cost) {
+            } else if let Some(decision) = found.while_blocked(now, ask.cost, &self.store.wall) {
                 return Ok(decision.into());
             }
         }
@@ -209,7 +209,7 @@ impl<A: Algorithm> Table<A> {
     /// What the key's usage alone would say at a later time.
     #[inline(always)]
     fn consult(&self, found: &Found<'_, '_, A>, cost: u64, at: Nanos) -> Result<Decision, Retry> {
-        match found.consult_word(cost, at) {
+        match found.consult_word(cost, at, &self.store.wall) {
             Some(decision) => Ok(decision),
             None => self.attempt(found.seen, found.quota, Ask::peek(cost), (at, false)),
         }

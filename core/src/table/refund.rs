@@ -118,6 +118,11 @@ impl<A: Algorithm> Table<A> {
             return Err(Retry::Account);
         }
         let claim = (claim.admission, claim.permits);
+        if quota.wall_anchor().is_some() && record.is_some_and(|record| record.has_notes()) {
+            // The notes have times of the limiter's, which the calendar would not understand.
+            return Err(Retry::Account);
+        }
+        let now = self.store.wall.time_for(quota, now);
         let notes = record.filter(|record| record.has_notes());
         if notes.is_none() && quota.shape() == Shape::Word {
             let mut refunds = Refunds::default();

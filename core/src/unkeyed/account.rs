@@ -7,12 +7,15 @@ use core::task::Waker;
 
 use ratecore_algorithms::{Account, Admission, FRESH, History, Refunds, Shape, Usage};
 
-use crate::clock::Time;
+use crate::clock::{Time, Wall};
 use crate::queue::{Fingerprint, Queue, behind_waiters};
 use crate::request::{Access, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask, FROZEN, Retry, Seen, Side};
-use crate::sync::{AtomicU64, Backoff, Mutex, Release};
+use crate::sync::{AtomicU64, Backoff, Mutex, PlainAtomicU64, Relaxed, Release};
 use crate::{Algorithm, AnyAlgorithm, Decision, Nanos};
+
+/// How often a limiter with a calendar looks at the wall clock.
+const FOLLOW_EVERY: Nanos = 1_000_000_000;
 
 /// Where the history of an `A` is kept.
 pub trait HasRoom {
@@ -33,6 +36,8 @@ pub struct State<A: Algorithm> {
     counters: alloc::boxed::Box<[AtomicU64]>,
     locked: Mutex<Locked<A>>,
     pub(super) id: LimiterId,
+    pub(super) wall: Wall,
+    follow_at: PlainAtomicU64,
 }
 
 pub(super) struct Locked<A: Algorithm> {
@@ -69,7 +74,7 @@ impl<A: Algorithm> Locked<A> {
 }
 
 impl<A: Algorithm> State<A> {
-    pub(super) fn new(first: A) -> Self {
+    pub(super) fn new(first: A, wall: Wall) -> Self {
         let (quota, is_atomic) = (first.into(), Self::can_be_atomic(&first));
         let (account, frozen_word) =
             (Account::new(Usage::fresh(quota)), (!is_atomic).then_some(FRESH));
@@ -80,6 +85,8 @@ impl<A: Algorithm> State<A> {
             counters: (0..crate::store::side_words(&first)).map(|_| AtomicU64::new(0)).collect(),
             locked: Mutex::new(Locked { account, quota, queue: Queue::default(), frozen_word }),
             id: LimiterId::new(),
+            wall,
+            follow_at: PlainAtomicU64::new(0),
         }
     }
 
@@ -97,9 +104,29 @@ impl<A: Algorithm> State<A> {
     }
 
     #[inline(always)]
+    fn follow_wall(&self, now: Nanos, time: impl Time) {
+        if now >= self.follow_at.load(Relaxed) {
+            self.follow_at.store(now.saturating_add(FOLLOW_EVERY), Relaxed);
+            self.wall.follow(now, time);
+        }
+    }
+
+    /// Tells the quotas behind the lock where the timeline lies.
+    fn anchor(&self, locked: &mut Locked<A>) {
+        if let Some(anchor) = self.wall.anchor() {
+            locked.quota = locked.quota.anchored(anchor);
+            locked.account.anchor(anchor);
+        }
+    }
+
+    #[inline(always)]
     fn attempt<T: Time>(&self, ask: Ask, time: T, is_ordered: bool) -> Result<Answer, Retry> {
         let seen = Some(self.look()).filter(|seen| seen.word != FROZEN).ok_or(Retry::Frozen)?;
-        let reading = (time.read(is_ordered), T::CAN_LAG && !is_ordered);
+        let now = time.read(is_ordered);
+        if self.first.wall_anchor().is_some() {
+            self.follow_wall(now, time);
+        }
+        let reading = (self.wall.time_for(&self.first, now), T::CAN_LAG && !is_ordered);
         let decision = seen.attempt(&self.first, ask, reading)?;
         Ok(Answer::new(decision, &self.first, &Refunds::default(), ask))
     }
@@ -121,7 +148,10 @@ impl<A: Algorithm> State<A> {
                 // Otherwise another check is only turning the window.
                 let mut locked = self.locked.lock();
                 if locked.frozen_word.is_some() {
-                    let answer = locked.decide(ask, time.ordered());
+                    let now = time.ordered();
+                    self.follow_wall(now, time);
+                    self.anchor(&mut locked);
+                    let answer = locked.decide(ask, now);
                     self.release(&mut locked);
                     return answer;
                 }
@@ -163,7 +193,7 @@ impl<A: Algorithm> State<A> {
         })
     }
 
-    fn with_account<R>(&self, verb: impl FnOnce(&mut Locked<A>) -> R) -> R {
+    pub(super) fn with_account<R>(&self, verb: impl FnOnce(&mut Locked<A>) -> R) -> R {
         let mut locked = self.locked.lock();
         if locked.frozen_word.is_none() {
             let state = self.look().seize();
@@ -176,6 +206,7 @@ impl<A: Algorithm> State<A> {
             (locked.account, locked.frozen_word) =
                 (Account::new(Usage { quota, word, history }), Some(frozen));
         }
+        self.anchor(&mut locked);
         let result = verb(&mut locked);
         self.release(&mut locked);
         result
@@ -229,7 +260,11 @@ impl<'a, A: Algorithm, T: Time> Access<'a> for (&'a State<A>, T) {
     #[inline(always)]
     fn prepare(&self, cost: u64, now: Nanos) -> Option<(Answer, Prepared<'a>)> {
         let seen = Some(self.0.look()).filter(|seen| seen.word != FROZEN)?;
-        Prepared::new(seen, &self.0.first, &Refunds::default(), cost, now)
+        let State { first, wall, .. } = self.0;
+        if first.wall_anchor().is_some() {
+            self.0.follow_wall(now, self.1);
+        }
+        Prepared::new(seen, first, &Refunds::default(), cost, wall.time_for(first, now))
     }
 
     #[inline(never)]

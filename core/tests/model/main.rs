@@ -13,6 +13,7 @@ mod estimate;
 mod judge;
 mod quotas;
 mod reference;
+mod restarts;
 mod run;
 mod scenario;
 mod subject;

@@ -55,8 +55,8 @@ impl<C: Clock + Clone> Blocks<C> {
                     strikes,
                     options(memory / 2, place)?,
                     lenient,
-                ),
-                terms: backend.usage("block/terms", term, options(memory / 2, place)?, lenient),
+                )?,
+                terms: backend.usage("block/terms", term, options(memory / 2, place)?, lenient)?,
                 memory,
             }),
         };

@@ -8,13 +8,12 @@ use ratecore::Clock;
 use ratecore::parse::{ClientIp, IpNet, Ipv6Prefix, ProxyHeader};
 
 use crate::block::Blocks;
-use crate::calendar::Calendar;
 use crate::config::{self, Body, Config, Place, full_name};
 use crate::error::unknown;
 use crate::limit::{Context, Limit};
 use crate::observe::Counters;
 use crate::routes::{self, Routes};
-use crate::store::{Backend, Store};
+use crate::store::Backend;
 use crate::{Error, PolicyName};
 
 pub(crate) const MAX_NAME: usize = 48;
@@ -44,6 +43,7 @@ pub(crate) struct Rules<C> {
     /// As a JSON string, if rejections are problems.
     pub(crate) problem_type: Option<Arc<str>>,
     pub(crate) store_settings: Option<config::Store>,
+    pub(crate) state_settings: Option<config::State>,
 }
 
 impl<C> Rules<C> {
@@ -69,8 +69,7 @@ impl<C> Rules<C> {
 pub(crate) struct Compiler<'a, C> {
     pub(crate) config: &'a Config,
     pub(crate) previous: Option<&'a Rules<C>>,
-    pub(crate) calendar: &'a Calendar<C>,
-    pub(crate) store: Option<&'a Store>,
+    pub(crate) backend: Backend<'a, C>,
 }
 
 impl<C: Clock + Clone> Compiler<'_, C> {
@@ -82,19 +81,22 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         if self.previous.is_some_and(|previous| previous.store_settings != config.store) {
             return Err(root.at("store").error("the store cannot change without a restart"));
         }
-        let backend = Backend { clock: &self.calendar.clock, store: self.store };
+        if self.previous.is_some_and(|previous| previous.state_settings != config.state) {
+            return Err(root.at("state").error("`[state]` cannot change without a restart"));
+        }
         let mut routes = routes::Builder::default();
         for (at, text) in config.exempt.iter().enumerate() {
             routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
         }
         let mut policies = Vec::new();
         for (name, settings) in &config.policies {
-            let policy = self.policy(name, settings, &backend)?;
+            let policy = self.policy(name, settings)?;
             add_routes(&mut routes, &policy, policies.len(), &root.limit(name, None))?;
             policies.push(policy);
         }
         let previous_blocks = self.previous.and_then(|rules| rules.blocks.as_ref());
-        let blocks = |settings| Blocks::new(settings, previous_blocks, &backend, &root.at("block"));
+        let blocks =
+            |settings| Blocks::new(settings, previous_blocks, &self.backend, &root.at("block"));
         let prefix = config.client_ip.ipv6_prefix.map(Ipv6Prefix::new).transpose();
         let mut rules = Rules {
             policies,
@@ -109,6 +111,7 @@ impl<C: Clock + Clone> Compiler<'_, C> {
             response: config.response.clone(),
             problem_type: problem_type(&config.response, &root.at("response"))?,
             store_settings: config.store.clone(),
+            state_settings: config.state.clone(),
         };
         if let Some(name) = &config.fallback {
             let found = rules.policy(name.trim());
@@ -118,12 +121,7 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         Ok(rules)
     }
 
-    fn policy(
-        &self,
-        name: &str,
-        settings: &config::Policy,
-        backend: &Backend<'_, C>,
-    ) -> Result<Policy<C>, Error> {
+    fn policy(&self, name: &str, settings: &config::Policy) -> Result<Policy<C>, Error> {
         let root = self.config.source.root();
         let place = root.limit(name, None);
         let policy_name = PolicyName(checked_name(name, &place)?);
@@ -137,8 +135,8 @@ impl<C: Clock + Clone> Compiler<'_, C> {
                 previous: self.previous.and_then(|rules| rules.limit(&name)),
                 name,
                 place,
-                backend,
-                unix_time: self.calendar.unix_time(),
+                backend: &self.backend,
+                unix_time: self.backend.clock.unix_time(),
             };
             limits.push(Limit::new(limit, context)?);
         }

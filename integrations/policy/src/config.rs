@@ -22,8 +22,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use ratecore::Rate;
 use ratecore::parse::IpNet;
+use ratecore::{Rate, Zone};
 use serde::Deserialize;
 
 pub(crate) use self::source::Place;
@@ -52,6 +52,8 @@ pub struct Config {
     pub block: Option<Block>,
     /// Shares usage between instances. Without one, each process counts for itself.
     pub store: Option<Store>,
+    /// Keeps usage through a restart, where there is no store.
+    pub state: Option<State>,
     /// The policies by name.
     #[serde(rename = "policy")]
     pub policies: BTreeMap<String, Policy>,
@@ -135,6 +137,17 @@ impl fmt::Debug for Store {
     }
 }
 
+/// The file in which usage, run-time overrides and blocks outlive the process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { file = "usage.bin" }"#)]
+pub struct State {
+    /// Its path. The same with `.lock` and `.tmp` added are used too.
+    pub file: PathBuf,
+    /// How often it is saved, every 10 s by default.
+    #[serde(default, deserialize_with = "values::some_duration")]
+    pub interval: Option<Duration>,
+}
+
 /// Limits that are charged together, and the routes that they apply to.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "PolicyTable")]
@@ -184,7 +197,7 @@ macro_rules! limit_fields {
 
 limit_fields! {
     /// The count per period. Required.
-    #[serde(deserialize_with = "values::some_parsed")]
+    #[serde(deserialize_with = "values::rate")]
     rate: Option<Rate>,
     /// What to count by: the first of these that a request has, and failing all, its address.
     /// Each is an attribute, several joined by `+`, or `all`. Required.
@@ -199,6 +212,11 @@ limit_fields! {
     segments: Option<u32>,
     /// Where windows and refill steps start. UTC needs an `algorithm`.
     align: Alignment,
+    /// Turns the window with the hours, days, weeks, months or years of this time zone.
+    #[serde(deserialize_with = "values::zone")]
+    calendar: Option<Zone>,
+    /// The day on which a calendar's month turns, the first by default.
+    anniversary: Option<u8>,
     /// The limit applies only to requests that meet this.
     when: Option<Condition>,
     /// The limit does not apply to requests that meet this.
@@ -227,6 +245,9 @@ pub struct Override {
     /// What a bucket holds at that rate. By default the limit's burst, scaled by the rates.
     #[serde(default)]
     pub burst: Option<u64>,
+    /// The day on which this caller's month turns. By default the limit's.
+    #[serde(default)]
+    pub anniversary: Option<u8>,
     /// When the override ends.
     #[serde(default, deserialize_with = "values::instant")]
     pub until: Option<SystemTime>,

@@ -38,7 +38,6 @@
 
 mod attribute;
 mod block;
-mod calendar;
 mod check;
 mod compile;
 mod condition;
@@ -49,11 +48,14 @@ mod limit;
 mod observe;
 mod overrides;
 mod policies;
+mod quota;
 mod request;
 mod routes;
+mod state;
 mod store;
 mod summary;
 mod verdict;
+mod wall_clock;
 
 pub use ratecore;
 

@@ -13,6 +13,7 @@ use crate::config::{self, Treatment};
 use crate::error::unknown;
 use crate::key::{Caller, Combination};
 use crate::limit::Ledger;
+use crate::quota::Plan;
 
 /// An override, checked against its limit.
 pub(crate) struct Exception<C> {
@@ -73,9 +74,12 @@ impl<C: Clock> Exception<C> {
             ));
         }
         let treatment = match settings.rate {
-            Treatment::Rate(rate) => Override::Quota(limit.at_rate(rate, settings.burst)?),
-            _ if settings.burst.is_some() => {
-                return Err(format!("`burst` does not go with {}", settings.rate));
+            Treatment::Rate(rate) => {
+                let config::Override { burst, anniversary, .. } = *settings;
+                Override::Quota(limit.under(Plan { rate, burst, anniversary })?)
+            }
+            _ if settings.burst.is_some() || settings.anniversary.is_some() => {
+                return Err(format!("`burst` and `anniversary` do not go with {}", settings.rate));
             }
             Treatment::Unlimited => Override::Unlimited,
             Treatment::Blocked => Override::Blocked,

@@ -1,6 +1,7 @@
 //! The policies of a running application, and changes to them.
 
 mod callers;
+mod saving;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,11 +15,13 @@ use arrayvec::ArrayString;
 use parking_lot::Mutex;
 use ratecore::{Clock, NoRoom, Stats, SystemClock};
 
-use crate::calendar::Calendar;
+use self::saving::Saver;
 use crate::compile::{Compiler, MAX_NAME, Rules};
 use crate::config::Config;
 use crate::overrides::Exception;
-use crate::store::{Store, memory};
+use crate::state::{Saved, StateFile};
+use crate::store::{Backend, Store, memory};
+use crate::wall_clock::WallClock;
 use crate::{Error, Request, Verdict, summary};
 
 /// The name of a policy that exists.
@@ -45,17 +48,21 @@ pub struct Policies<C = SystemClock>(Arc<Shared<C>>);
 
 struct Shared<C> {
     rules: ArcSwap<Rules<C>>,
-    calendar: Calendar<C>,
+    clock: WallClock<C>,
     /// `None` if usage is kept in this process.
     store: Option<Store>,
     /// Also makes changes come one at a time.
-    changes: Mutex<Changes<C>>,
+    changes: Arc<Mutex<Changes<C>>>,
+    saver: Option<Saver<C>>,
 }
 
 /// Overrides by their subject.
 type Exceptions<C> = BTreeMap<Vec<u8>, Exception<C>>;
 
 struct Changes<C> {
+    rules: Arc<Rules<C>>,
+    /// Counts the reloads and the changes to overrides.
+    edition: u64,
     attached: BTreeSet<PolicyName>,
     configured: Exceptions<C>,
     /// These win over configured ones, and outlive a reload.
@@ -77,40 +84,50 @@ impl Policies {
     /// # Errors
     ///
     /// If a setting is missing, unknown, or at odds with another, or if the store refuses the
-    /// credentials. A store that is down is no error.
+    /// credentials. A store that is down is no error. A `[state]` file that is damaged, or that
+    /// another process is using, is one.
     pub fn new(config: &Config) -> Result<Self, Error> {
-        Self::start(config, Calendar::system())
+        let policies = Self::start(config, WallClock::system())?;
+        if let Some((saver, state)) = policies.0.saver.as_ref().zip(config.state.as_ref()) {
+            saver.start_timer(state.interval).map_err(|cause| Error::new("state", cause))?;
+        }
+        Ok(policies)
     }
 }
 
 impl<C: Clock + Clone> Policies<C> {
     /// The policies of `config` on another clock, such as an `Arc<ManualClock>`. The date and time
     /// start at `now`, and follow that clock. A store takes its time from there too, not from Redis.
+    /// A `[state]` file is not saved at an interval, but only by [`save`](Self::save) and at the end.
     ///
     /// # Errors
     ///
     /// As for [`new`](Policies::new).
     pub fn with_clock(config: &Config, clock: C, now: SystemTime) -> Result<Self, Error> {
-        Self::start(config, Calendar::following(clock, now))
+        Self::start(config, WallClock::following(clock, now))
     }
 
-    fn start(config: &Config, calendar: Calendar<C>) -> Result<Self, Error> {
+    fn start(config: &Config, clock: WallClock<C>) -> Result<Self, Error> {
+        let (file, saved) = claim_state(config)?.unzip();
         let place = config.source.root().at("store");
-        let open = |settings| Store::open(settings, calendar.injected(), &place);
-        let store = config.store.as_ref().map(open).transpose()?;
-        let compiler =
-            Compiler { config, previous: None, calendar: &calendar, store: store.as_ref() };
-        let (rules, configured) = compile(&compiler)?;
-        let changes =
-            Changes { attached: BTreeSet::new(), configured, at_run_time: Exceptions::new() };
-        activate(&rules, &changes.configured, &changes, calendar.unix_time())
+        let open = |settings| Store::open(settings, clock.injected(), &place);
+        let (store, saved) = (config.store.as_ref().map(open).transpose()?, saved.flatten());
+        let backend = Backend { clock: &clock, store: store.as_ref(), saved: saved.as_ref() };
+        let (rules, configured) = compile(&Compiler { config, previous: None, backend })?;
+        let (rules, now) = (Arc::new(rules), clock.unix_time());
+        let mut changes = Changes {
+            rules: Arc::clone(&rules),
+            edition: 0,
+            attached: BTreeSet::new(),
+            configured,
+            at_run_time: Exceptions::new(),
+        };
+        changes.take_up(saved.map(|saved| saved.index.overrides).unwrap_or_default(), now);
+        activate(&rules, &changes.configured, &changes, now)
             .map_err(|cause| Error::new("override", cause))?;
-        Ok(Self(Arc::new(Shared {
-            rules: ArcSwap::from_pointee(rules),
-            calendar,
-            store,
-            changes: Mutex::new(changes),
-        })))
+        let changes = Arc::new(Mutex::new(changes));
+        let saver = file.map(|file| Saver::new(file, Arc::clone(&changes)));
+        Ok(Self(Arc::new(Shared { rules: ArcSwap::new(rules), clock, store, changes, saver })))
     }
 
     /// Switches to `config` while requests go on. A limit that keeps its name keeps its usage.
@@ -120,18 +137,18 @@ impl<C: Clock + Clone> Policies<C> {
     /// As for [`new`](Policies::new), or if `config` lacks a policy that is attached in code or
     /// changes a memory budget or the store. The old configuration then stays.
     pub fn reload(&self, config: &Config) -> Result<(), Error> {
-        let Shared { rules: current, calendar, store, changes } = &*self.0;
+        let Shared { rules: current, clock, store, changes, .. } = &*self.0;
         let mut changes = changes.lock();
         let old = Guard::into_inner(self.rules());
-        let compiler = Compiler { config, previous: Some(&old), calendar, store: store.as_ref() };
-        let (rules, configured) = compile(&compiler)?;
+        let backend = Backend { clock, store: store.as_ref(), saved: None };
+        let (rules, configured) = compile(&Compiler { config, previous: Some(&old), backend })?;
         if let Some(name) =
             changes.attached.iter().find(|name| rules.policy(name.as_str()).is_none())
         {
             let place = config.source.root().limit(name.as_str(), None);
             return Err(place.error("this policy is attached in code, so it cannot be removed"));
         }
-        let now = calendar.unix_time();
+        let now = clock.unix_time();
         let outcome = activate(&rules, &configured, &changes, now);
         let (kept, dropped) = match outcome {
             Ok(()) => {
@@ -146,6 +163,7 @@ impl<C: Clock + Clone> Policies<C> {
                 (old, configured)
             }
         };
+        (changes.rules, changes.edition) = (Arc::clone(&kept), changes.edition + 1);
         current.store(kept);
         for (subject, exception) in dropped {
             if !changes.configured.contains_key(&subject) && !changes.is_in_force(&subject, now) {
@@ -165,13 +183,13 @@ impl<C: Clock> Policies<C> {
     pub fn check(&self, request: &impl Request) -> Verdict<C> {
         match &self.0.store {
             Some(store) => self.check_blocking(store, request),
-            None => memory::check(&self.0.rules.load(), request, &self.0.calendar),
+            None => memory::check(&self.0.rules.load(), request, &self.0.clock),
         }
     }
 
     #[inline(never)]
     fn check_blocking(&self, store: &Store, request: &impl Request) -> Verdict<C> {
-        store.check(Guard::into_inner(self.rules()), request, || self.0.calendar.unix_time())
+        store.check(Guard::into_inner(self.rules()), request, || self.0.clock.unix_time())
     }
 
     /// [`check`](Self::check), as a future that borrows nothing and runs on any executor.
@@ -189,7 +207,7 @@ impl<C: Clock> Policies<C> {
             return Box::pin(std::future::ready(self.check(request)));
         };
         let (rules, this) = (Guard::into_inner(self.rules()), self.clone());
-        Box::pin(store.check_async(rules, request, move || this.0.calendar.unix_time()))
+        Box::pin(store.check_async(rules, request, move || this.0.clock.unix_time()))
     }
 
     /// Whether usage is kept in a store. No reload changes that.
@@ -227,7 +245,7 @@ impl<C: Clock> Policies<C> {
     fn rules(&self) -> Guard<Arc<Rules<C>>> {
         let rules = self.0.rules.load();
         if let Some(store) = &self.0.store {
-            store.keep_time(|| self.0.calendar.unix_time());
+            store.keep_time(|| self.0.clock.unix_time());
         }
         rules
     }
@@ -237,6 +255,18 @@ impl<C: Clock> Changes<C> {
     fn is_in_force(&self, subject: &[u8], now: Duration) -> bool {
         self.at_run_time.get(subject).is_some_and(|exception| !exception.has_ended(now))
     }
+}
+
+fn claim_state(config: &Config) -> Result<Option<(StateFile, Option<Saved>)>, Error> {
+    let Some(state) = &config.state else { return Ok(None) };
+    let place = config.source.root().at("state");
+    if config.store.is_some() {
+        return Err(place.error("usage is already kept in the `[store]`; drop one of the two"));
+    }
+    if state.interval == Some(Duration::ZERO) {
+        return Err(place.at("interval").error(r#"this must be above zero, such as "10s""#));
+    }
+    StateFile::claim(&state.file, &place.at("file")).map(Some)
 }
 
 fn compile<C: Clock + Clone>(
@@ -276,13 +306,13 @@ impl<C> Clone for Policies<C> {
 
 impl<C: Clock> fmt::Display for Policies<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (changes, calendar) = (self.0.changes.lock(), &self.0.calendar);
+        let (changes, clock) = (self.0.changes.lock(), &self.0.clock);
         let configured = changes
             .configured
             .iter()
             .filter(|(subject, _)| !changes.at_run_time.contains_key(*subject));
         let exceptions = configured.chain(&changes.at_run_time).map(|(_, exception)| exception);
-        let in_force = exceptions.filter(|exception| !exception.has_ended(calendar.unix_time()));
+        let in_force = exceptions.filter(|exception| !exception.has_ended(clock.unix_time()));
         summary::write(f, &self.0.rules.load(), in_force)
     }
 }

@@ -6,7 +6,6 @@ use ratecore::Clock;
 
 use crate::attribute::Attribute;
 use crate::compile::{Policy, Rules};
-use crate::config::Alignment;
 use crate::limit::Limit;
 use crate::overrides::Exception;
 
@@ -44,6 +43,10 @@ pub(crate) fn write<'a, C: Clock + 'a>(
         let note = format!("shared through Redis; in an outage, {}", store.on_outage);
         rows.push(["(store)".into(), String::new(), String::new(), String::new(), note]);
     }
+    if let Some(state) = &rules.state_settings {
+        let note = format!("saved in {}", state.file.display());
+        rows.push(["(state)".into(), String::new(), String::new(), String::new(), note]);
+    }
     let mut exempt = rules.exempt.clone();
     exempt.extend(rules.fallback.is_none().then(|| "all others".into()));
     if !exempt.is_empty() {
@@ -59,13 +62,6 @@ pub(crate) fn write<'a, C: Clock + 'a>(
 }
 
 fn limit_row<C>(policy: &Policy<C>, limit: &Limit<C>, routes: String) -> Row {
-    let (algorithm, segments) = limit.quota.kind();
-    let quota = [
-        Some(format!("{} {algorithm}", limit.quota.rate)),
-        limit.quota.burst.map(|burst| format!("burst {burst}")),
-        segments.map(|segments| format!("{segments} segments")),
-        (limit.quota.align == Alignment::Utc).then(|| "UTC".into()),
-    ];
     let notes = [
         limit.when.as_ref().map(|test| format!("when {test}")),
         limit.unless.as_ref().map(|test| format!("unless {test}")),
@@ -74,7 +70,7 @@ fn limit_row<C>(policy: &Policy<C>, limit: &Limit<C>, routes: String) -> Row {
         policy.dry_run.then(|| "dry run".into()),
     ];
     let key = limit.key.combinations().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
-    [limit.name.clone(), routes, joined(quota), key, joined(notes)]
+    [limit.name.clone(), routes, limit.quota.to_string(), key, joined(notes)]
 }
 
 fn exception_row<C>(exception: &Exception<C>) -> Row {
@@ -86,8 +82,11 @@ fn exception_row<C>(exception: &Exception<C>) -> Row {
     });
     let until = settings.until.and_then(|until| jiff::Timestamp::try_from(until).ok());
     let notes = [Some("override".into()), until.map(|until| format!("until {until:.0}"))];
-    let quota =
-        [Some(settings.rate.to_string()), settings.burst.map(|burst| format!("burst {burst}"))];
+    let quota = [
+        Some(settings.rate.to_string()),
+        settings.burst.map(|burst| format!("burst {burst}")),
+        settings.anniversary.map(|day| format!("turns on day {day}")),
+    ];
     [exception.limit.clone(), String::new(), joined(quota), joined(key), joined(notes)]
 }
 

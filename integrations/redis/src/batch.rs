@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use ratecore::{Algorithm, Nanos};
-use ratecore_algorithms::Terms;
+use ratecore_algorithms::{Terms, Usage};
 
 use crate::format::{Id, Origin, Stored, is_countable};
 use crate::job::{Job, Part};
@@ -159,15 +159,10 @@ impl Batch {
         let before = usage(&stored);
         let has_moved = rules.meet(&mut stored, verb, now);
         let mut change = expected(&stored, rules).change_for(verb, now);
-        if let (Verb::Charge { cost, .. }, Change::Spend { .. }) = (verb, change) {
-            let usage = &stored.account.usage;
-            let fits =
-                usage.quota.consult(usage.word, &usage.history, now, *cost).decision.is_allowed();
-            let has_debts = usage
-                .quota
-                .bounds(now, *cost)
-                .is_some_and(|it| usage.word <= it.debt_ceiling.unwrap_or(0));
-            change = if fits || has_debts { change } else { Change::Read };
+        if let Change::Spend { cost, allows_debt, .. } = change
+            && is_beyond_the_script(&stored, (cost, allows_debt), now)
+        {
+            change = Change::Read;
         }
 
         if change == Change::Read {
@@ -243,6 +238,18 @@ impl Batch {
             let found = found.collect();
             replay.settle(jobs, expectations, applied.unwrap_or(0), found, &mut again);
         }
+    }
+}
+
+/// Whether the script would refuse what must be spent: a charge that overdraws a window, or any cost
+/// in a calendar's window that the server's clock has been set back from.
+fn is_beyond_the_script(stored: &Stored, (cost, allows_debt): (u64, bool), now: Nanos) -> bool {
+    let Usage { quota, word, history } = &stored.account.usage;
+    let fits = quota.consult(*word, history, now, cost).decision.is_allowed();
+    let Some(bounds) = quota.bounds(now, cost) else { return false };
+    match fits {
+        true => bounds.span.is_none() && bounds.ceiling.is_some_and(|ceiling| *word > ceiling),
+        false => allows_debt && bounds.debt_ceiling.is_none_or(|ceiling| *word > ceiling),
     }
 }
 

@@ -17,7 +17,7 @@ mod v1;
 
 use std::fmt;
 
-use ratecore::{Algorithm, AnyAlgorithm, Encoder, Key, Nanos, Override};
+use ratecore::{Algorithm, AnyAlgorithm, Encoder, Key, Nanos};
 use ratecore_algorithms::{Account, History, Lot, MAX_WORD, Refunds, SetAside, Terms, Usage};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -103,14 +103,8 @@ pub(crate) struct Stored {
 #[derive(Serialize, Deserialize)]
 struct Head {
     quota: [u64; 6],
-    /// None, a quota, unlimited or blocked.
-    treatment: u8,
-    until: Nanos,
-    paused_until: Nanos,
+    terms: [u64; 3],
 }
-
-const TREATMENTS: [Option<Override<()>>; 4] =
-    [None, Some(Override::Quota(())), Some(Override::Unlimited), Some(Override::Blocked)];
 
 #[derive(Serialize, Deserialize)]
 struct Rest {
@@ -167,9 +161,7 @@ pub(crate) fn is_refundable_in_place(quota: &AnyAlgorithm) -> bool {
 }
 
 fn encode_head(quota: &AnyAlgorithm, terms: &Terms) -> Vec<u8> {
-    let Terms { treatment, until, paused_until } = *terms;
-    let treatment = TREATMENTS.iter().position(|&it| it == treatment).unwrap_or(0) as u8;
-    append(Vec::new(), &Head { quota: quota.to_parameters(), treatment, until, paused_until })
+    append(Vec::new(), &Head { quota: quota.to_parameters(), terms: terms.to_numbers() })
 }
 
 fn append(bytes: Vec<u8>, part: &impl Serialize) -> Vec<u8> {
@@ -318,10 +310,9 @@ impl Stored {
 
         let Rest { overdraft, set_aside, counted } = postcard::from_bytes(rest).ok()?;
         let mut stored = Self::of(Account::new(usage?), Origin::Format2, *header.first_chunk()?);
-        let Head { treatment, until, paused_until, .. } = head;
         let Account { terms, refunds, set_aside: earlier, uncounted, .. } = &mut stored.account;
         *uncounted = counted.map_or(0, |counted| spent.wrapping_sub(counted) & MAX_SPENT);
-        *terms = Terms { treatment: *TREATMENTS.get(usize::from(treatment))?, until, paused_until };
+        *terms = Terms::from_numbers(head.terms)?;
         (refunds.overdraft, refunds.overdraft_until) = overdraft.unwrap_or_default();
         refunds.taken_out = if widths.is_some() { 0 } else { level };
         for (usage, at) in set_aside {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ratecore::{Algorithm, AnyAlgorithm, Decision, Key, Override};
+use ratecore_algorithms::WallAnchor;
 
 use crate::format::Id;
 use crate::limit::Limit;
@@ -200,9 +201,12 @@ impl<K, A: Algorithm> Limiter<K, A> {
     }
 }
 
-/// The script keeps every sliding window as lots.
+/// The script keeps every sliding window as lots, and a calendar follows the server's time.
 fn as_stored(quota: impl Algorithm) -> AnyAlgorithm {
-    quota.into().with_lots()
+    quota
+        .into()
+        .with_lots()
+        .anchored(WallAnchor { start: crate::EPOCH.as_nanos() as i64, latest: 0 })
 }
 
 fn stored_treatment(treatment: Override<impl Algorithm>) -> Treatment {

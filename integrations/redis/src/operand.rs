@@ -145,7 +145,7 @@ impl Expected<'_> {
         let numbers = [
             bounds.per_mark as f64,
             ms(bounds.mark_nanos),
-            ms(bounds.since_mark as f64),
+            ms(bounds.since_mark),
             grace,
             after_end[0],
             after_end[1],

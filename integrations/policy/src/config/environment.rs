@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ratecore::Rate;
+
 use super::{Config, full_name};
 use crate::Error;
 use crate::error::unknown;
@@ -51,7 +53,7 @@ impl Config {
                 if let Some((variable, value)) =
                     candidates.find_map(|name| variables.get_key_value(name))
                 {
-                    let rate = unquoted(value).parse();
+                    let rate = Rate::parse_calendar(unquoted(value));
                     limit.rate = Some(rate.map_err(|cause| fail(variable, format!("{cause}")))?);
                     self.source.variables.insert(name, variable.clone());
                 }

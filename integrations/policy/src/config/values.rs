@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use ratecore::parse::{self, IpNet};
-use ratecore::{ConfigError, Rate};
+use ratecore::{ConfigError, Rate, Zone};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
@@ -148,7 +148,7 @@ impl FromStr for Treatment {
         match text.trim().to_ascii_lowercase().as_str() {
             "unlimited" => Ok(Self::Unlimited),
             "blocked" => Ok(Self::Blocked),
-            _ => text.parse().map(Self::Rate),
+            _ => Rate::parse_calendar(text).map(Self::Rate),
         }
     }
 }
@@ -239,7 +239,11 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError>>(
     read_text(input)?.parse().map_err(D::Error::custom)
 }
 
-pub(super) fn some_parsed<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Rate>, D::Error> {
+pub(super) fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Rate>, D::Error> {
+    Rate::parse_calendar(&read_text(input)?).map(Some).map_err(D::Error::custom)
+}
+
+pub(super) fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Zone>, D::Error> {
     parsed(input).map(Some)
 }
 

@@ -33,7 +33,8 @@ impl<C: Clock> Policies<C> {
     /// If it does not fit one of the limits, that limit has no room, or the store does not answer.
     pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
         let mut changes = self.0.changes.lock();
-        let (exception, now) = (self.exception(settings)?, self.0.calendar.unix_time());
+        changes.edition += 1;
+        let (exception, now) = (self.exception(settings)?, self.0.clock.unix_time());
         if let Some(outcome) = exception.set_shared(now) {
             return outcome;
         }
@@ -58,11 +59,12 @@ impl<C: Clock> Policies<C> {
     /// If `key` is not one of the limit's keys, or the store does not answer.
     pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
         let mut changes = self.0.changes.lock();
+        changes.edition += 1;
         let exception = self.caller(limit, key)?;
         if let Some(outcome) = exception.remove_shared() {
             return outcome;
         }
-        let now = self.0.calendar.unix_time();
+        let now = self.0.clock.unix_time();
         let removed = changes.at_run_time.remove(&exception.subject());
         match changes.configured.get(&exception.subject()) {
             Some(configured) => {

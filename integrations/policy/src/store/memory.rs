@@ -10,22 +10,22 @@ use super::Payment;
 use crate::Request;
 use crate::attribute::Facts;
 use crate::block::Blocks;
-use crate::calendar::Calendar;
 use crate::check::{Answer, Claim, Claims, MAX_CLAIMS, Question, Ruling, Step};
 use crate::compile::Rules;
 use crate::observe::Offender;
 use crate::verdict::{Attempt, Verdict};
+use crate::wall_clock::WallClock;
 
 pub(crate) fn check<C: Clock>(
     rules: &Rules<C>,
     request: &impl Request,
-    calendar: &Calendar<C>,
+    clock: &WallClock<C>,
 ) -> Verdict<C> {
     let (facts, mut claims) = (rules.facts(request), Claims::new());
     let Some(Question { claims, blocks }) = rules.question(&facts, &mut claims) else {
         return Verdict::unlimited();
     };
-    let (first, check) = (&claims[0], || Check { rules, facts: &facts, blocks, calendar });
+    let (first, check) = (&claims[0], || Check { rules, facts: &facts, blocks, clock });
     if let Some(blocked) = blocks.and_then(|it| Answer::of_term(it.terms().local.peek(&facts.ip))) {
         return check().finish(first, blocked);
     }
@@ -42,7 +42,7 @@ struct Check<'a, C, R> {
     rules: &'a Rules<C>,
     facts: &'a Facts<'a, R>,
     blocks: Option<&'a Blocks<C>>,
-    calendar: &'a Calendar<C>,
+    clock: &'a WallClock<C>,
 }
 
 impl<C: Clock, R: Request> Check<'_, C, R> {
@@ -55,13 +55,13 @@ impl<C: Clock, R: Request> Check<'_, C, R> {
 
     #[inline(always)]
     fn finish(self, &Claim { policy, limit, .. }: &Claim<'_, C>, answer: Answer) -> Verdict<C> {
-        let Self { rules, facts, blocks, calendar } = self;
+        let Self { rules, facts, blocks, clock } = self;
         let mut ruling = Ruling::new(answer, policy);
         while let Some((step, blocks)) = ruling.next_step().zip(blocks) {
             ruling.advance(take(step, blocks, facts.ip));
         }
         let offender = || Offender::new(facts.request, &rules.routes, facts.address);
-        rules.conclude((policy, limit), ruling, || calendar.unix_time(), offender)
+        rules.conclude((policy, limit), ruling, || clock.unix_time(), offender)
     }
 }
 

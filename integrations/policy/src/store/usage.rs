@@ -1,5 +1,6 @@
 //! One limiter's usage, and changes to it, wherever it is kept.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override, Stats};
@@ -7,17 +8,22 @@ use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override, Stats}
 use super::redis::{self, Store, wait_for};
 use crate::Error;
 use crate::config::{OnOutage, Place};
+use crate::state::Saved;
+use crate::wall_clock::WallClock;
 
 /// What every [`Usage`] of one set of policies is built on.
 pub(crate) struct Backend<'a, C> {
-    pub(crate) clock: &'a C,
+    pub(crate) clock: &'a WallClock<C>,
     pub(crate) store: Option<&'a Store>,
+    /// What the last process left, at start-up.
+    pub(crate) saved: Option<&'a Saved>,
 }
 
 /// One limit's usage, which outlives a reload.
 pub(crate) struct Usage<K, A, C> {
+    pub(crate) name: String,
     /// Stays empty if there is a shared one.
-    pub(super) local: Limiter<K, A, C>,
+    pub(super) local: Limiter<K, A, WallClock<C>>,
     pub(super) shared: Option<redis::Limiter<K, A>>,
 }
 
@@ -38,16 +44,17 @@ impl<C: Clock + Clone> Backend<'_, C> {
         algorithm: A,
         options: Options,
         on_outage: fn(OnOutage) -> OnOutage,
-    ) -> Usage<K, A, C> {
-        Usage {
-            shared: self.store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage)),
-            local: Limiter::with_options(algorithm, self.clock.clone(), options),
-        }
+    ) -> Result<Usage<K, A, C>, Error> {
+        let shared = self.store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage));
+        let mut local = Limiter::with_options(algorithm, self.clock.clone(), options);
+        self.saved.iter().try_for_each(|saved| saved.restore(name, &mut local))?;
+        Ok(Usage { name: name.into(), local, shared })
     }
 
-    /// The Unix time from which a limit that is new at `now` lays its windows.
-    pub(crate) fn start(&self, now: Duration) -> Duration {
-        self.store.map_or(now, Store::epoch)
+    /// The Unix time from which a limit that is new to this process at `now` lays its windows.
+    pub(crate) fn start(&self, name: &str, now: Duration) -> Duration {
+        let earlier = self.saved.and_then(|saved| saved.start_of(name));
+        earlier.or(self.store.map(Store::epoch)).unwrap_or(now)
     }
 }
 
@@ -97,6 +104,10 @@ impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
         key: &impl Key<Owned = K>,
     ) -> Option<Result<bool, Error>> {
         Some(wait_for("override", self.shared.as_ref()?.remove_override(key)))
+    }
+
+    pub(crate) fn save(&self, out: impl Write) -> io::Result<()> {
+        self.local.save(out)
     }
 
     /// What it holds in this process.

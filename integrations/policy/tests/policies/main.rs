@@ -2,6 +2,7 @@
 
 mod allocation;
 mod blocks;
+mod calendars;
 mod default_algorithm;
 mod environment;
 mod errors;
@@ -14,4 +15,5 @@ mod reference;
 mod reloading;
 mod responses;
 mod routes;
+mod state;
 mod support;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use ratecore::{
-    AnyAlgorithm, FixedWindow, ManualClock, Options, Override, Rate, SlidingWindow, TokenBucket,
+    AnyAlgorithm, CalendarWindow, FixedWindow, ManualClock, Options, Override, Rate, SlidingWindow,
+    TokenBucket, Zone,
 };
 use ratecore_redis::{Receipt, block_on};
 use ratecore_redis_servers::Server;
@@ -88,7 +89,8 @@ fn compare(change: fn(&mut Twins, &str)) {
 
 fn quotas(count: u64) -> Vec<AnyAlgorithm> {
     let (rate, offset) = (Rate::new(count, PERIOD).unwrap(), Duration::from_millis(7_300));
-    let variants: [AnyAlgorithm; 5] = [
+    let variants: [AnyAlgorithm; 6] = [
+        CalendarWindow::new(Rate::per_hour(20 * count), Zone::UTC).unwrap().into(),
         TokenBucket::smooth(rate, count + 3).unwrap().into(),
         TokenBucket::new(rate, count * 2).unwrap().with_offset(offset).into(),
         FixedWindow::new(rate).unwrap().with_offset(offset).into(),

@@ -1,14 +1,15 @@
 //! The server's clock is the authority.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ratecore::{FixedWindow, Rate};
+use ratecore::{CalendarWindow, FixedWindow, ManualClock, Rate, Zone};
 use ratecore_redis::EPOCH;
 use ratecore_redis_servers::Server;
 use redis::{Script, Value};
 
-use crate::support::{Limiter, open, run, shared};
+use crate::support::{Limiter, only_name, open, open_on, run, shared};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -48,6 +49,33 @@ fn windows_turn_on_the_servers_clock_whenever_a_store_was_opened() {
         let earliest = before - Duration::from_secs(1);
         assert!((earliest..=after).contains(&(turn - left)), "{left:?} before {turn:?}");
     }
+}
+
+#[test]
+fn a_calendar_turns_and_expires_on_the_servers_clock() {
+    let Some(server) = Server::start() else { return };
+    let week = CalendarWindow::new(Rate::per_week(5), Zone::UTC).unwrap();
+    let limiter: Limiter = open(&server.url()).limiter("api", week.into());
+    let left = shared(limiter.check("alice")).reset_after();
+    let kept = Duration::from_millis(run(&server, &format!("PTTL {}", only_name(&server))));
+
+    // The first Monday of 1970 was its fifth day.
+    let past_monday = (server_time(&server) + left - 4 * DAY + MINUTE).as_secs() % (7 * 86_400);
+    assert!((55..70).contains(&past_monday), "{past_monday}");
+    assert!(kept.abs_diff(left) < MINUTE / 6, "{kept:?} for {left:?}");
+}
+
+#[test]
+fn a_server_whose_clock_is_set_back_goes_on_with_the_later_day() {
+    let Some(server) = Server::start() else { return };
+    let (clock, day) =
+        (Arc::new(ManualClock::new()), CalendarWindow::new(Rate::per_day(5), Zone::UTC));
+    let limiter: Limiter = open_on(&clock, &server.url()).limiter("api", day.unwrap().into());
+    clock.set(DAY + MINUTE);
+    assert!(shared(limiter.check_n("alice", 3)).is_allowed());
+    clock.set(DAY - MINUTE);
+    let decisions = [(); 3].map(|()| shared(limiter.check("alice")).retry_after());
+    assert_eq!(decisions, [None, None, Some(DAY + MINUTE)]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::error::Error;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use axum::routing::get;
 use clap::Parser;
@@ -18,13 +19,19 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use ratecore_tower::Policies;
 use ratecore_tower::policy::{self, Config};
 use tokio::net::TcpListener;
+#[cfg(unix)]
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+/// How long open requests may take to finish at shutdown.
+const GRACE: Duration = Duration::from_secs(5);
 
 const DEMO_ONLY: &str = "For the demo only, identity is whatever the X-Demo-* headers say: X-Demo-Tenant, \
     X-Demo-User, X-Demo-Client, X-Demo-Username, X-Demo-Plan, or X-Demo-NAME for app:NAME. Anyone can \
     send those, so a real application takes identity from its own authentication. X-Demo-Status: 401 \
     makes a request fail.";
 
-/// Serves a rate limit policy file. SIGHUP reloads it.
+/// Serves a rate limit policy file. SIGHUP reloads it, and SIGTERM or Ctrl-C saves its state and stops.
 #[derive(Clone, Parser)]
 #[command(after_help = DEMO_ONLY)]
 struct Args {
@@ -69,7 +76,9 @@ async fn main() -> ExitCode {
 async fn run(args: Args) -> Result<(), Box<dyn Error>> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let metrics = PrometheusBuilder::new().install_recorder()?;
-    let policies = Policies::new(&args.load()?)?;
+    let mut config = args.load()?;
+    config.state.take_if(|_| args.check);
+    let policies = Policies::new(&config)?;
     print!("{policies}");
     if args.check {
         return Ok(());
@@ -79,18 +88,42 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
         .route("/metrics", get(async move || metrics.render()));
 
     #[cfg(unix)]
-    reload_on_hangup(policies, args.clone())?;
+    reload_on_hangup(policies.clone(), args.clone())?;
     let listener = TcpListener::bind(args.listen)
         .await
         .map_err(|cause| format!("{}: {cause}", args.listen))?;
+    let told_to_stop = told_to_stop()?;
     println!("\n{DEMO_ONLY}\n\nlistening on http://{}", listener.local_addr()?);
-    Ok(axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?)
+
+    let (stop, stopping) = oneshot::channel();
+    let server = axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>());
+    let server = server.with_graceful_shutdown(async { _ = stopping.await });
+    let server = tokio::spawn(server.into_future());
+    told_to_stop.await;
+    let _ = stop.send(());
+    let _ = tokio::time::timeout(GRACE, server).await;
+    Ok(policies.save()?)
+}
+
+#[cfg(unix)]
+fn told_to_stop() -> std::io::Result<impl Future> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn told_to_stop() -> std::io::Result<impl Future> {
+    Ok(tokio::signal::ctrl_c())
 }
 
 #[cfg(unix)]
 fn reload_on_hangup(policies: Policies, args: Args) -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
