@@ -31,7 +31,11 @@ impl Spacing {
         if self.marks == self.period {
             return mark.into();
         }
-        (u128::from(mark) * u128::from(self.period)).div_ceil(self.marks.into())
+        match mark.checked_mul(self.period) {
+            // A division of 128 bits is a call.
+            Some(product) => product.div_ceil(self.marks).into(),
+            None => (u128::from(mark) * u128::from(self.period)).div_ceil(self.marks.into()),
+        }
     }
 }
 

@@ -253,8 +253,12 @@ impl AnyAlgorithm {
         // A fresh key has no segment yet, and its lanes mean nothing.
         let expiries =
             newest.checked_sub(ledger.span).into_iter().flat_map(|mark| mark + 1..=newest);
+        let in_use = newest.checked_sub(ledger.span).map_or(0, after);
         let lots = expiries
-            .map(|expiry| (expiry, after(expiry - 1) - after(expiry)))
+            .scan(in_use, |left, expiry| {
+                let later = (*left != 0).then(|| after(expiry))?;
+                Some((expiry, core::mem::replace(left, later) - later))
+            })
             .filter(|&(_, permits)| permits != 0);
         (newest << ledger.shift, History::from_lots(S::for_lots(lots.clone().count()), lots))
     }

@@ -18,8 +18,8 @@ use crate::key::Packed;
 use crate::store::{Claim, Hashed, Now, Store};
 use crate::table::Table;
 use crate::{
-    Algorithm, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override, Receipt, Request,
-    Stats, SystemClock, TimeSource,
+    Algorithm, BudgetTooSmall, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override,
+    Receipt, Request, Stats, SystemClock, TimeSource,
 };
 
 /// A limit for each key, shared between threads by reference.
@@ -46,7 +46,7 @@ pub struct Limiter<K, A, C = SystemClock> {
     timeline: Timeline<C>,
     /// For the table that takes this one's place when usage is restored.
     #[cfg_attr(not(feature = "std"), expect(dead_code))]
-    options: Options,
+    seed: [u8; 32],
     keys: PhantomData<fn(K)>,
 }
 
@@ -69,13 +69,26 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
     pub fn with_options(algorithm: A, clock: C, options: Options) -> Self {
         let timeline = Timeline::start(clock);
         let table = Table::new(algorithm, &options, timeline.wall());
-        Self { table, timeline, options, keys: PhantomData }
+        Self { table, timeline, seed: options.seed, keys: PhantomData }
     }
 
     /// Counts what the limiter holds. It reads every key, a shard at a time, so poll it, rather
     /// than call it on every request.
     pub fn stats(&self) -> Stats {
         self.table.store.stats(self.timeline.now())
+    }
+
+    /// Changes the [memory budget](Options::memory_budget) while checks go on.
+    ///
+    /// No live key is forgotten. If they need more than a lower budget, new keys overflow until
+    /// enough of the others are idle.
+    ///
+    /// # Errors
+    ///
+    /// If `bytes` is under 32 KiB.
+    pub fn set_memory_budget(&self, bytes: usize) -> Result<(), BudgetTooSmall> {
+        self.table.store.set_budget(Options::with_seed([0; 32]).memory_budget(bytes)?.budget);
+        Ok(())
     }
 
     /// Forgets `key`'s usage, and voids its receipts. An override or a pause stays.

@@ -137,6 +137,16 @@ impl Store {
         self.voidings.load(Relaxed)
     }
 
+    #[cfg(feature = "std")]
+    pub(crate) fn budget(&self) -> usize {
+        self.pool.stock.lock().budget
+    }
+
+    pub(crate) fn set_budget(&self, bytes: usize) {
+        self.pool.stock.lock().set_budget(bytes);
+        self.pool.tidy_at.store(0, Relaxed);
+    }
+
     /// A plan as the verbs on accounts take it.
     #[inline]
     pub(crate) fn anchored(&self, plan: Option<&impl Algorithm>) -> Option<AnyAlgorithm> {

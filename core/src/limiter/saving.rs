@@ -7,7 +7,9 @@ use std::io::{self, Read, Write};
 use crate::clock::{Time, nanos};
 use crate::saved::{Loader, State};
 use crate::table::Table;
-use crate::{Algorithm, CallerTime, Clock, Limiter, Nanos, RestoreError, Restored, TimeSource};
+use crate::{
+    Algorithm, CallerTime, Clock, Limiter, Nanos, Options, RestoreError, Restored, TimeSource,
+};
 
 impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// Writes every live key's usage, override and pause to `out`, while checks go on.
@@ -83,7 +85,8 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
     ) -> Result<Restored, RestoreError> {
         let quota = A::from_words(self.table.store.own_quota().to_words());
         let mut loader = Loader::start(input, (quota, true), &self.timeline, callers_time)?;
-        let mut table = Table::new(loader.quota, &self.options, loader.wall.clone());
+        let options = Options { budget: self.table.store.budget(), seed: self.seed };
+        let mut table = Table::new(loader.quota, &options, loader.wall.clone());
         let saved = loader.header.table.ok_or(RestoreError::OtherKind)?;
         table.store.take_over(saved, loader.header.now.min(loader.now));
 

@@ -1,7 +1,7 @@
 //! One address, as proxies write it.
 
 use core::fmt;
-use core::net::{IpAddr, Ipv6Addr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::Ipv6Net;
 
@@ -28,6 +28,32 @@ const MAX_LEN: usize = 255;
 /// If the text is anything else, or is over 255 bytes.
 pub fn address(text: impl AsRef<[u8]>) -> Result<IpAddr, AddressError> {
     let text = text.as_ref().trim_ascii();
+    dotted_quad(text).map_or_else(|| any_form(text), |address| Ok(address.into()))
+}
+
+/// What nearly every proxy writes. The standard parser takes several times as long over it.
+#[inline]
+fn dotted_quad(text: &[u8]) -> Option<Ipv4Addr> {
+    fn octet(text: &[u8]) -> Option<(u8, &[u8])> {
+        let digit = |byte: &u8| u16::from(byte - b'0');
+        let (value, rest) = match text {
+            [a @ b'1'..=b'2', b @ b'0'..=b'9', c @ b'0'..=b'9', rest @ ..] => {
+                (100 * digit(a) + 10 * digit(b) + digit(c), rest)
+            }
+            [a @ b'1'..=b'9', b @ b'0'..=b'9', rest @ ..] => (10 * digit(a) + digit(b), rest),
+            [a @ b'0'..=b'9', rest @ ..] => (digit(a), rest),
+            _ => return None,
+        };
+        Some((value.try_into().ok()?, rest))
+    }
+    let (a, rest) = octet(text)?;
+    let (b, rest) = octet(rest.strip_prefix(b".")?)?;
+    let (c, rest) = octet(rest.strip_prefix(b".")?)?;
+    let (d, rest) = octet(rest.strip_prefix(b".")?)?;
+    rest.is_empty().then_some(Ipv4Addr::new(a, b, c, d))
+}
+
+fn any_form(text: &[u8]) -> Result<IpAddr, AddressError> {
     if text.len() > MAX_LEN {
         return Err(AddressError::TooLong);
     }
@@ -118,14 +144,38 @@ impl Ipv6Prefix {
         Ok(Self { mask: network.netmask() })
     }
 
-    /// The key for `address`: all of an IPv4 address, mapped or not, or an IPv6 address's prefix.
+    /// The key for `address`: all of an IPv4 address, or an IPv6 address's prefix.
+    ///
+    /// An IPv6 address that stands for an IPv4 client is that client: mapped, translated,
+    /// compatible, NAT64, 6to4 or Teredo.
     #[inline]
     pub fn key(self, address: IpAddr) -> IpAddr {
-        match address.to_canonical() {
-            IpAddr::V6(address) => IpAddr::V6(address & self.mask),
+        match address {
+            IpAddr::V6(address) => {
+                ipv4_client(address).map_or((address & self.mask).into(), Into::into)
+            }
             address => address,
         }
     }
+}
+
+#[inline]
+fn ipv4_client(address: Ipv6Addr) -> Option<Ipv4Addr> {
+    let bits = address.to_bits();
+    let client = match address.segments() {
+        // RFC 4291 and RFC 2765.
+        [0, 0, 0, 0, 0, 0xffff, ..]
+        | [0, 0, 0, 0, 0xffff, 0, ..]
+        | [0, 0, 0, 0, 0, 0, 0x100..=0xffff, _] => bits,
+        // RFC 6052 and RFC 8215.
+        [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0x64, 0xff9b, 1, _, 0, 0, ..] => bits,
+        // RFC 3056.
+        [0x2002, ..] => bits >> 80,
+        // RFC 4380.
+        [0x2001, 0, ..] => !bits,
+        _ => return None,
+    };
+    Some(Ipv4Addr::from_bits(client as u32))
 }
 
 impl Default for Ipv6Prefix {

@@ -101,6 +101,10 @@ impl Stock {
         self.max_blocks - self.max_blocks / 8
     }
 
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.bytes() > self.budget
+    }
+
     pub(super) fn is_tight(&self) -> bool {
         self.blocks_in_use() >= self.tight_at()
     }
@@ -125,14 +129,25 @@ impl Stock {
         self.spent - self.discarded.len() * Arena::block_bytes(BLOCK_WORDS)
     }
 
+    /// Blocks beyond a lower budget stay allocated, but are not used again once they are free.
+    pub(super) fn set_budget(&mut self, budget: usize) {
+        let kept = (budget / 16).max((budget / 2).min(32 << 10));
+        (self.budget, self.max_blocks, self.loan) = (budget, (budget - kept) / BLOCK_COST, 0);
+    }
+
+    /// The bytes that the budget has left.
+    fn unspent(&self) -> usize {
+        let surplus = self.blocks.saturating_sub(self.max_blocks) * BLOCK_COST;
+        self.budget.saturating_sub(self.spent.saturating_sub(surplus))
+    }
+
     /// Calls `allocate` if the budget has `bytes` left, and charges them if that succeeds.
     pub(super) fn pay<T>(
         &mut self,
         bytes: usize,
         allocate: impl FnOnce() -> Option<T>,
     ) -> Option<T> {
-        let spent = self.spent.checked_add(bytes).filter(|&spent| spent <= self.budget)?;
-        allocate().inspect(|_| self.spent = spent)
+        (bytes <= self.unspent()).then(allocate)?.inspect(|_| self.spent += bytes)
     }
 
     pub(super) fn repay(&mut self, bytes: usize) {
@@ -148,11 +163,10 @@ impl Stock {
 
 impl Pool {
     pub(super) fn new(budget: usize) -> Self {
-        let kept = (budget / 16).max((budget / 2).min(32 << 10));
-        let stock = Stock {
-            budget,
+        let mut stock = Stock {
+            budget: 0,
             spent: Arena::EMPTY_BYTES,
-            max_blocks: (budget - kept) / BLOCK_COST,
+            max_blocks: 0,
             blocks: 0,
             numbers: 1,
             loan: 0,
@@ -162,6 +176,7 @@ impl Pool {
             discarded: BitSet::default(),
             slabs: Slabs::default(),
         };
+        stock.set_budget(budget);
         // The models tidy only when they say so.
         let tidy_at = AtomicU64::new(if cfg!(ratecore_loom) { Nanos::MAX } else { 0 });
         Self { arena: Arena::new(ShardMeta::for_block), tidy_at, stock: Mutex::new(stock) }
@@ -206,7 +221,7 @@ impl Pool {
     /// Adds free blocks, and returns the first.
     fn grow(&self, stock: &mut Stock) -> Option<u32> {
         let affordable =
-            (stock.max_blocks - stock.blocks).min((stock.budget - stock.spent) / BLOCK_COST);
+            stock.max_blocks.saturating_sub(stock.blocks).min(stock.unspent() / BLOCK_COST);
         let blocks = (stock.blocks / 16).clamp(1, MAX_CHUNK).min(affordable).max(1);
         let bytes = Arena::chunk_bytes(blocks, BLOCK_WORDS) + blocks * BOOKKEEPING;
         let grow = || self.arena.grow(blocks as u32, BLOCK_WORDS, ShardMeta::for_block);

@@ -92,7 +92,7 @@ impl Store {
     pub(crate) fn take_over(&mut self, table: TableHeader, saved: Nanos) {
         // Under the same hash they fill one shard after another, in the cache. But if they may not
         // all fit, that would leave no memory for the last shards.
-        let will_fit = table.bytes <= self.pool.stock.lock().budget as u64 / 4 * 3;
+        let will_fit = table.bytes <= self.budget() as u64 / 4 * 3;
         let hash_key = if will_fit { table.hash_key } else { self.secrets.hash_key };
         self.secrets = Secrets::of(hash_key, table.digest_key);
         // Every shard descends from this one. Keys that were idle by then have been left out.

@@ -82,6 +82,11 @@ impl Store {
         let mut effort = Effort::ONE_CALL;
         tidier.latest = now;
         if self.pool.stock.lock().is_tight() {
+            // After the budget has been lowered, free blocks beyond it must go back to the system.
+            while self.pool.stock.lock().is_over_budget()
+                && !effort.is_spent()
+                && self.discard(&mut effort)
+            {}
             let relief = self.relieve(&mut tidier, now, &mut effort);
             // The lap must end before newcomers take the last blocks, so every check helps.
             if relief == Relief::UnderWay && self.pool.stock.lock().is_pressed() {

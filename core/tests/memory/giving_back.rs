@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, CallerTime, Override};
+use ratecore::{AnyAlgorithm, CallerTime, Limiter, Override};
 
 use crate::common::{
     ByBytes, HOUR, MINUTE, Name, SECOND, START, every_algorithm, gcra, log, seeded,
@@ -70,4 +70,26 @@ fn live_keys_of_one_width_do_not_stop_another_from_being_tidied() {
         let _ = Name { len: 7, id: 0 }.check_n_at(&limiter, 1, 2 * MINUTE + 5 * MILLISECOND * step);
     }
     assert!(limiter.stats().keys < 41_000, "{:?}", limiter.stats());
+}
+
+#[test]
+fn a_budget_can_be_raised_and_lowered_while_keys_are_live() {
+    const MIB: usize = 1 << 20;
+    let (quota, options) = (gcra("1/h", 1), seeded().memory_budget(MIB / 4).unwrap());
+    let limiter = Limiter::with_options(quota, CallerTime, options);
+    let exact = |keys: std::ops::Range<u64>, at| {
+        keys.filter(|key| !limiter.check_at(key, at).is_overflow()).count()
+    };
+    limiter.set_memory_budget(16 * MIB).unwrap();
+    assert_eq!(exact(0..200_000, START), 200_000);
+
+    limiter.set_memory_budget(MIB).unwrap();
+    assert!(exact(200_000..600_000, START) < 200_000);
+    assert!((0..200_000_u64).all(|key| !limiter.check_at(&key, START).is_allowed()));
+    for step in 0..1_000 {
+        let _ = limiter.check_at(&0_u64, 2 * HOUR + step * SECOND / 10);
+    }
+    assert!(limiter.stats().bytes <= MIB, "{:?}", limiter.stats());
+    assert_eq!(exact(0..10_000, 4 * HOUR), 10_000);
+    assert!(limiter.set_memory_budget(1).is_err());
 }

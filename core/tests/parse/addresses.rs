@@ -137,3 +137,15 @@ fn no_prefix_cuts_an_ipv4_address() {
         assert_eq!(prefix.key(ip("::ffff:192.0.2.1")), ip("192.0.2.1"));
     }
 }
+
+#[test]
+fn dotted_numbers_read_as_the_standard_library_reads_them() {
+    let parts =
+        ["", "0", "00", "01", "9", "10", "99", "100", "199", "255", "256", "300", "1000", "x"];
+    for (first, last) in parts.into_iter().flat_map(|first| parts.map(|last| (first, last))) {
+        for middle in ["1", "1.2", "1.2.3", "099.2", "255.256", "."] {
+            let text = format!("{first}.{middle}.{last}");
+            assert_eq!(parse::address(&text).ok(), text.parse().ok(), "{text:?}");
+        }
+    }
+}

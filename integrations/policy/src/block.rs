@@ -10,8 +10,8 @@ use std::sync::Arc;
 use ratecore::{Clock, Gcra, NoRoom, Rate, SlidingLog};
 
 use crate::Error;
-use crate::config::{self, OnOutage, Place};
-use crate::store::{Backend, Usage, options, same_memory};
+use crate::config::{self, Place};
+use crate::store::{Backend, Usage, lenient, options};
 
 const DEFAULT_MEMORY: usize = 128 << 20;
 
@@ -20,13 +20,15 @@ pub(crate) struct Blocks<C> {
     strikes: SlidingLog,
     /// One permit, which takes the length of a block to come back.
     term: Gcra,
-    ledger: Arc<Ledger<C>>,
+    /// For each of the two.
+    memory: usize,
+    records: Arc<Records<C>>,
 }
 
-struct Ledger<C> {
+/// What outlives a reload.
+struct Records<C> {
     strikes: Usage<IpAddr, SlidingLog, C>,
     terms: Usage<IpAddr, Gcra, C>,
-    memory: usize,
 }
 
 impl<C: Clock + Clone> Blocks<C> {
@@ -43,53 +45,40 @@ impl<C: Clock + Clone> Blocks<C> {
             SlidingLog::new(settings.after).map_err(|cause| place.at("after").error(cause))?;
         let term = Rate::new(1, settings.duration).and_then(|rate| Gcra::new(rate, 1));
         let term = term.map_err(|cause| place.at("duration").error(cause))?;
-        let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
-        let ledger = match previous {
-            Some(previous) => {
-                same_memory(previous.ledger.memory, memory, place)?;
-                Arc::clone(&previous.ledger)
-            }
-            None => Arc::new(Ledger {
-                strikes: backend.usage(
-                    "block/strikes",
-                    strikes,
-                    options(memory / 2, place)?,
-                    lenient,
-                )?,
-                terms: backend.usage("block/terms", term, options(memory / 2, place)?, lenient)?,
-                memory,
+        let memory = settings.memory.unwrap_or(DEFAULT_MEMORY) / 2;
+        let options = options(memory, place)?;
+        let records = match previous {
+            Some(previous) => Arc::clone(&previous.records),
+            None => Arc::new(Records {
+                strikes: backend.usage("block/strikes", strikes, options.clone(), lenient)?,
+                terms: backend.usage("block/terms", term, options, lenient)?,
             }),
         };
-        Ok(Self { settings: settings.clone(), strikes, term, ledger })
+        Ok(Self { settings: settings.clone(), strikes, term, memory, records })
     }
 }
 
 impl<C: Clock> Blocks<C> {
     /// Puts these settings into effect on a store that had others.
     pub(crate) fn activate(&self) -> Result<(), NoRoom> {
-        self.ledger.strikes.set_quota(self.strikes)?;
-        self.ledger.terms.set_quota(self.term)
+        self.records.strikes.configure(self.strikes, self.memory)?;
+        self.records.terms.configure(self.term, self.memory)
     }
 
     pub(crate) fn lift(&self, ip: IpAddr) -> Result<(), Error> {
-        self.ledger.terms.reset(&ip).and(self.ledger.strikes.reset(&ip))
+        self.records.terms.reset(&ip).and(self.records.strikes.reset(&ip))
     }
 }
 
 impl<C> Blocks<C> {
     /// Each address's recent rejections.
     pub(crate) fn strikes(&self) -> &Usage<IpAddr, SlidingLog, C> {
-        &self.ledger.strikes
+        &self.records.strikes
     }
 
     /// Denies an address for as long as it is blocked.
     #[inline]
     pub(crate) fn terms(&self) -> &Usage<IpAddr, Gcra, C> {
-        &self.ledger.terms
+        &self.records.terms
     }
-}
-
-/// In an outage, `deny-all` must not make every address look blocked.
-fn lenient(on_outage: OnOutage) -> OnOutage {
-    if on_outage == OnOutage::DenyAll { OnOutage::AdmitAll } else { on_outage }
 }

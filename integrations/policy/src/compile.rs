@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrayvec::ArrayString;
 use ratecore::Clock;
-use ratecore::parse::{ClientIp, IpNet, Ipv6Prefix, ProxyHeader};
 
 use crate::block::Blocks;
+use crate::client::Clients;
 use crate::config::{self, Body, Config, Place, full_name};
 use crate::error::unknown;
-use crate::limit::{Context, Limit};
-use crate::observe::Counters;
+use crate::limit::{Context, Kind, Limit};
+use crate::observe::Observer;
 use crate::routes::{self, Routes};
 use crate::store::Backend;
 use crate::{Error, PolicyName};
 
-pub(crate) const MAX_NAME: usize = 48;
+const MAX_NAME: usize = 48;
+/// As they are written. One may stand for a rate, its pending attempts and requests in flight.
 pub(crate) const MAX_LIMITS: usize = 8;
 pub(crate) const MAX_FAILURE_LIMITS: usize = 2;
 
@@ -24,9 +24,10 @@ pub(crate) struct Policy<C> {
     pub(crate) name: PolicyName,
     pub(crate) routes: Vec<String>,
     pub(crate) limits: Vec<Limit<C>>,
-    pub(crate) dry_run: bool,
+    /// Whether all of its limits are trials.
+    pub(crate) is_trial: bool,
     pub(crate) challenge_below: u64,
-    pub(crate) counters: Counters,
+    pub(crate) observer: Arc<Observer>,
 }
 
 pub(crate) struct Rules<C> {
@@ -34,10 +35,11 @@ pub(crate) struct Rules<C> {
     pub(crate) policies: Vec<Policy<C>>,
     pub(crate) fallback: Option<usize>,
     pub(crate) exempt: Vec<String>,
+    /// Without those of the policies that are trials.
     pub(crate) routes: Routes,
-    /// The header's name and how to read it, if any proxy is trusted.
-    pub(crate) proxies: Option<(String, ClientIp<Vec<IpNet>>)>,
-    pub(crate) prefix: Ipv6Prefix,
+    /// With them, if any limit is a trial.
+    pub(crate) trial_routes: Option<Routes>,
+    pub(crate) clients: Clients,
     pub(crate) blocks: Option<Blocks<C>>,
     pub(crate) response: config::Response,
     /// As a JSON string, if rejections are problems.
@@ -55,13 +57,24 @@ impl<C> Rules<C> {
         unknown("policy", name, self.policies.iter().map(|policy| policy.name.as_str()))
     }
 
-    pub(crate) fn limits(&self) -> impl Iterator<Item = &Limit<C>> {
+    /// Those that count pending attempts too.
+    pub(crate) fn all_limits(&self) -> impl Iterator<Item = &Limit<C>> {
         self.policies.iter().flat_map(|policy| &policy.limits)
     }
 
+    /// The limits that the configuration names.
+    pub(crate) fn limits(&self) -> impl Iterator<Item = &Limit<C>> {
+        self.all_limits().filter(|limit| limit.kind != Kind::Pending)
+    }
+
     pub(crate) fn limit(&self, name: &str) -> Option<&Limit<C>> {
-        let policy = self.policy(name.split('.').next()?)?;
-        self.policies[policy].limits.iter().find(|limit| limit.name == name)
+        let policy = self.policy(name.split(['.', '/']).next()?)?;
+        self.policies[policy].limits.iter().find(|limit| limit.name.as_str() == name)
+    }
+
+    /// `path`, or a pattern in its place if it may hold a secret.
+    pub(crate) fn loggable<'a>(&'a self, path: &'a str) -> &'a str {
+        self.trial_routes.as_ref().unwrap_or(&self.routes).loggable(path)
     }
 }
 
@@ -84,29 +97,19 @@ impl<C: Clock + Clone> Compiler<'_, C> {
         if self.previous.is_some_and(|previous| previous.state_settings != config.state) {
             return Err(root.at("state").error("`[state]` cannot change without a restart"));
         }
-        let mut routes = routes::Builder::default();
-        for (at, text) in config.exempt.iter().enumerate() {
-            routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
-        }
-        let mut policies = Vec::new();
-        for (name, settings) in &config.policies {
-            let policy = self.policy(name, settings)?;
-            add_routes(&mut routes, &policy, policies.len(), &root.limit(name, None))?;
-            policies.push(policy);
-        }
+        let policies = config.policies.iter().map(|(name, settings)| self.policy(name, settings));
+        let policies = policies.collect::<Result<Vec<_>, _>>()?;
+        let (routes, trial_routes) = self.routes(&policies)?;
         let previous_blocks = self.previous.and_then(|rules| rules.blocks.as_ref());
         let blocks =
             |settings| Blocks::new(settings, previous_blocks, &self.backend, &root.at("block"));
-        let prefix = config.client_ip.ipv6_prefix.map(Ipv6Prefix::new).transpose();
         let mut rules = Rules {
             policies,
             fallback: None,
             exempt: config.exempt.clone(),
-            routes: routes.build(),
-            proxies: proxies(&config.client_ip, &root.at("client_ip"))?,
-            prefix: prefix
-                .map_err(|cause| root.at("client_ip").at("ipv6_prefix").error(cause))?
-                .unwrap_or_default(),
+            routes,
+            trial_routes,
+            clients: Clients::new(&config.client_ip, &root.at("client_ip"))?,
             blocks: config.block.as_ref().map(blocks).transpose()?,
             response: config.response.clone(),
             problem_type: problem_type(&config.response, &root.at("response"))?,
@@ -124,51 +127,74 @@ impl<C: Clock + Clone> Compiler<'_, C> {
     fn policy(&self, name: &str, settings: &config::Policy) -> Result<Policy<C>, Error> {
         let root = self.config.source.root();
         let place = root.limit(name, None);
-        let policy_name = PolicyName(checked_name(name, &place)?);
+        check_name(name, &place)?;
+        let previous = self.previous.and_then(|rules| Some(&rules.policies[rules.policy(name)?]));
         let mut limits = Vec::new();
         for (limit_name, limit) in settings.all_limits() {
             let place = root.limit(name, limit_name);
-            limit_name.map(|name| checked_name(name, &place)).transpose()?;
+            limit_name.map(|name| check_name(name, &place)).transpose()?;
             let name = full_name(name, limit_name);
             let context = Context {
                 variable: self.config.source.variables.get(&name),
-                previous: self.previous.and_then(|rules| rules.limit(&name)),
+                previous: previous.map_or(&[], |policy| &policy.limits),
+                is_trial: limit.dry_run || settings.dry_run || self.config.dry_run,
+                backend: &self.backend,
                 name,
                 place,
-                backend: &self.backend,
-                unix_time: self.backend.clock.unix_time(),
             };
-            limits.push(Limit::new(limit, context)?);
+            limits.extend(context.limits(limit)?);
         }
-        if !(1..=MAX_LIMITS).contains(&limits.len()) {
+        if !(1..=MAX_LIMITS).contains(&settings.all_limits().count()) {
             return Err(place.error(format!(
                 "a policy has 1 to {MAX_LIMITS} limits, each with a rate and a key"
             )));
         }
-        if limits.iter().filter(|limit| limit.counts_failures).count() > MAX_FAILURE_LIMITS {
+        if limits.iter().filter(|limit| limit.kind == Kind::Failures).count() > MAX_FAILURE_LIMITS {
             return Err(place.error(format!(
                 "at most {MAX_FAILURE_LIMITS} limits of a policy can count failures"
             )));
         }
+        let name = PolicyName::new(name);
         Ok(Policy {
-            name: policy_name,
+            name,
             routes: settings.routes.clone(),
+            is_trial: limits.iter().all(|limit| limit.is_trial),
             limits,
-            dry_run: settings.dry_run || self.config.dry_run,
             challenge_below: settings.challenge_below.unwrap_or(0),
-            counters: Counters::default(),
+            observer: previous.map_or_else(|| Observer::new(name).into(), |it| it.observer.clone()),
         })
+    }
+
+    /// The routes that are enforced, and if there are trials, all of them.
+    fn routes(&self, policies: &[Policy<C>]) -> Result<(Routes, Option<Routes>), Error> {
+        let (root, mut routes) = (self.config.source.root(), routes::Builder::default());
+        for (at, text) in self.config.exempt.iter().enumerate() {
+            routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
+        }
+        let add = |routes: &mut _, is_trial| {
+            let mut policies =
+                policies.iter().enumerate().filter(|(_, it)| it.is_trial == is_trial);
+            policies.try_for_each(|(index, policy)| {
+                add_routes(routes, policy, index, &root.limit(policy.name.as_str(), None))
+            })
+        };
+        add(&mut routes, false)?;
+        if !policies.iter().flat_map(|policy| &policy.limits).any(|limit| limit.is_trial) {
+            return Ok((routes.build(), None));
+        }
+        let enforced = routes.clone().build();
+        routes.allow_replacing();
+        add(&mut routes, true)?;
+        Ok((enforced, Some(routes.build())))
     }
 }
 
-/// Names go into metrics, logs and variables, so they are kept plain.
-fn checked_name(name: &str, place: &Place<'_>) -> Result<ArrayString<MAX_NAME>, Error> {
-    let is_plain = !name.is_empty()
+/// Names go into metrics, logs, headers and variables, so they are kept plain.
+fn check_name(name: &str, place: &Place<'_>) -> Result<(), Error> {
+    let is_plain = (1..=MAX_NAME).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    let checked = ArrayString::from(name).ok().filter(|_| is_plain);
-    checked.ok_or_else(|| {
-        place.error(format!("a name is 1 to {MAX_NAME} letters, digits, `-` and `_`"))
-    })
+    let cause = || format!("a name is 1 to {MAX_NAME} letters, digits, `-` and `_`");
+    is_plain.then_some(()).ok_or_else(|| place.error(cause()))
 }
 
 fn add_routes<C>(
@@ -191,30 +217,6 @@ fn add_routes<C>(
             .error(format!("a limit uses path:{name}, but no route of the policy has {{{name}}}"))),
         None => Ok(()),
     }
-}
-
-type Proxies = Option<(String, ClientIp<Vec<IpNet>>)>;
-
-fn proxies(settings: &config::ClientIp, place: &Place<'_>) -> Result<Proxies, Error> {
-    let client_ip = match (settings.trusted_proxies.as_slice(), settings.hops) {
-        ([], None) if settings.header.is_some() => {
-            return Err(place.at("header").error(
-                "anyone can send a header; say whose to believe with `trusted_proxies` or `hops`",
-            ));
-        }
-        ([], None) => return Ok(None),
-        ([], Some(hops)) => ClientIp::behind_hops(hops),
-        (ranges, None) => ClientIp::behind(ranges.to_vec()),
-        _ => return Err(place.at("hops").error("give `trusted_proxies` or `hops`, not both")),
-    };
-    let name = settings.header.as_deref().unwrap_or("x-forwarded-for").trim().to_ascii_lowercase();
-    let syntax = match name.as_str() {
-        "x-forwarded-for" => ProxyHeader::XForwardedFor,
-        "forwarded" => ProxyHeader::Forwarded,
-        _ if crate::attribute::is_name(&name) => ProxyHeader::SingleValue,
-        _ => return Err(place.at("header").error(format!("{name:?} is not a header's name"))),
-    };
-    Ok(Some((name, client_ip.with_header(syntax))))
 }
 
 fn problem_type(settings: &config::Response, place: &Place<'_>) -> Result<Option<Arc<str>>, Error> {

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use percent_encoding::percent_decode_str;
 use ratecore::parse::IpNet;
 
 use crate::attribute::{Attribute, Facts, Value, Values};
+use crate::secrets::shown;
 use crate::{Identity, Request, config};
 
-#[derive(Debug)]
+#[derive(Clone)]
 pub(crate) struct Test {
     authenticated: Option<bool>,
     pub(crate) attributes: Vec<(Attribute, Vec<String>)>,
@@ -23,8 +23,18 @@ impl Test {
             networks: Vec::new(),
         };
         for (name, values) in &condition.attributes {
-            let attribute = name.parse()?;
-            let values: Vec<_> = values.iter().map(|value| value.trim().to_owned()).collect();
+            let attribute: Attribute = name.parse()?;
+            let normal = |text: &String| {
+                let mut bytes = Vec::new();
+                let value = match &attribute {
+                    Attribute::Username => Value::Caseless(text.trim()),
+                    Attribute::Header(name) => Value::of_header(name, text.trim().as_bytes()),
+                    _ => Value::Exact(text.trim().as_bytes()),
+                };
+                value.normal_form(&mut |part| bytes.extend(part));
+                String::from_utf8_lossy(&bytes).into_owned()
+            };
+            let values: Vec<_> = values.iter().map(normal).collect();
             if attribute == Attribute::Ip {
                 test.networks =
                     values.iter().map(|text| config::network(text)).collect::<Result<_, _>>()?;
@@ -35,42 +45,34 @@ impl Test {
     }
 
     pub(crate) fn holds(&self, facts: &Facts<'_, impl Request>) -> bool {
-        let is_authenticated = || facts.request.identity().is_some_and(Identity::is_authenticated);
-        let is_among = |(attribute, wanted): &(Attribute, Vec<String>)| {
-            let any = |is_it: &dyn Fn(&[u8]) -> bool| {
-                wanted.iter().any(|wanted| is_it(wanted.as_bytes()))
-            };
-            match facts.get(attribute) {
-                None => false,
-                Some(Value::Ip(_)) => {
-                    self.networks.iter().any(|network| network.contains(&facts.address))
-                }
-                Some(Value::Exact(bytes)) => {
-                    any(&|wanted| bytes.trim_ascii().eq_ignore_ascii_case(wanted))
-                }
-                Some(Value::Caseless(text)) => {
-                    any(&|wanted| text.as_bytes().eq_ignore_ascii_case(wanted))
-                }
-                Some(Value::PercentEncoded(text)) => any(&|wanted| {
-                    let lower = |byte: u8| byte.to_ascii_lowercase();
-                    percent_decode_str(text).map(lower).eq(wanted.iter().copied().map(lower))
-                }),
+        let is_authenticated = || facts.identity.is_some_and(Identity::is_authenticated);
+        let is_among = |(attribute, wanted): &(Attribute, Vec<String>)| match facts.get(attribute) {
+            None => false,
+            Some(Value::Ip(key)) => self.networks.iter().any(|network| {
+                network.contains(&facts.address) || key.is_ipv4() && network.contains(&key)
+            }),
+            Some(Value::Exact(bytes)) => {
+                wanted.iter().any(|it| bytes.trim_ascii().eq_ignore_ascii_case(it.as_bytes()))
             }
+            Some(value) => wanted.iter().any(|wanted| value.is(wanted.as_bytes())),
         };
         self.authenticated.is_none_or(|wanted| wanted == is_authenticated())
             && self.attributes.iter().all(is_among)
     }
 }
 
-/// Leaves out the values of headers and path parameters, which may be secrets.
+/// Leaves out the values that may be secrets.
 impl fmt::Display for Test {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let who = self
             .authenticated
             .map(|flag| if flag { "authenticated" } else { "anonymous" }.to_owned());
         let attributes = self.attributes.iter().map(|(attribute, values)| match attribute {
-            Attribute::Header(_) | Attribute::Path(_) => format!("{attribute} is as listed"),
-            _ => format!("{attribute} is {}", values.join(" or ").escape_debug()),
+            _ if attribute.is_secret() => format!("{attribute} is as listed"),
+            _ => {
+                let values = Vec::from_iter(values.iter().map(|value| shown(value)));
+                format!("{attribute} is {}", values.join(" or ").escape_debug())
+            }
         });
         f.write_str(&who.into_iter().chain(attributes).collect::<Vec<_>>().join(" and "))
     }

@@ -26,15 +26,18 @@ use ratecore::parse::IpNet;
 use ratecore::{Rate, Zone};
 use serde::Deserialize;
 
+use crate::secrets;
+
 pub(crate) use self::source::Place;
 pub use self::source::Source;
 pub(crate) use self::values::network;
 pub use self::values::{
-    AlgorithmName, Alignment, Body, Condition, Count, Headers, OnOutage, Reset, Treatment,
+    AlgorithmName, Alignment, Body, Condition, Count, Headers, IetfDraft, OnOutage, Reset,
+    Treatment,
 };
 
 /// Every policy of an application, and what they share.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The policy for requests that no route names. Without one, they are not limited.
@@ -65,6 +68,29 @@ pub struct Config {
     pub source: Source,
 }
 
+/// Leaves out whatever looks like a password or a token, in any field.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { fallback, exempt, dry_run, client_ip, response, block, store, .. } = self;
+        let Self { state, policies, overrides, source, .. } = self;
+        let fields: [(&str, &dyn fmt::Debug); 11] = [
+            ("fallback", fallback),
+            ("exempt", exempt),
+            ("dry_run", dry_run),
+            ("client_ip", client_ip),
+            ("response", response),
+            ("block", block),
+            ("store", store),
+            ("state", state),
+            ("policies", policies),
+            ("overrides", overrides),
+            ("source", source),
+        ];
+        f.write_str("Config ")?;
+        secrets::debug(BTreeMap::from(fields), f)
+    }
+}
+
 /// How to find the client's address. By default it is the peer's.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -92,6 +118,8 @@ pub struct Response {
     pub headers: Headers,
     /// What `X-RateLimit-Reset` counts from.
     pub reset: Reset,
+    /// Adds the `RateLimit` and `RateLimit-Policy` fields, in the syntax of this draft.
+    pub ietf: Option<IetfDraft>,
 }
 
 /// Blocks an address, on every route that has a policy, once it is rejected too often.
@@ -133,7 +161,9 @@ pub struct Store {
 /// Leaves out the URL, which may have a password.
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Store").field("prefix", &self.prefix).finish_non_exhaustive()
+        f.debug_struct("Store")
+            .field("prefix", &self.prefix.as_deref().map(secrets::scrubbed))
+            .finish_non_exhaustive()
     }
 }
 
@@ -154,7 +184,8 @@ pub struct State {
 pub struct Policy {
     /// Path patterns, each with an optional method before it: `POST /users/{id}/{*rest}`.
     pub routes: Vec<String>,
-    /// Logs and counts this policy's rejections, but admits the requests.
+    /// Makes the policy a trial: its rejections are only logged and counted, and whatever would
+    /// apply without it is enforced.
     pub dry_run: bool,
     /// Tells the application to challenge a caller who has fewer permits left than this.
     pub challenge_below: Option<u64>,
@@ -173,6 +204,8 @@ macro_rules! limit_fields {
         #[serde(default, deny_unknown_fields)]
         pub struct Limit {
             $($(#[$attribute])* pub $field: $type,)*
+            /// Makes this limit alone a trial.
+            pub dry_run: bool,
         }
 
         #[derive(Default, Deserialize)]
@@ -189,14 +222,14 @@ macro_rules! limit_fields {
         impl From<PolicyTable> for Policy {
             fn from(table: PolicyTable) -> Self {
                 let PolicyTable { routes, dry_run, challenge_below, limit: limits, $($field,)* } = table;
-                Self { routes, dry_run, challenge_below, limit: Limit { $($field,)* }, limits }
+                Self { routes, dry_run, challenge_below, limit: Limit { $($field,)* dry_run: false }, limits }
             }
         }
     };
 }
 
 limit_fields! {
-    /// The count per period. Required.
+    /// The count per period. Required, unless there is `in_flight`.
     #[serde(deserialize_with = "values::rate")]
     rate: Option<Rate>,
     /// What to count by: the first of these that a request has, and failing all, its address.
@@ -223,6 +256,13 @@ limit_fields! {
     unless: Option<Condition>,
     /// Which requests count.
     count: Count,
+    /// What a request spends, 1 by default. With `count = "cost"`, the application may say otherwise.
+    cost: Option<u64>,
+    /// How many of a caller's requests this instance serves at once.
+    in_flight: Option<u64>,
+    /// By the `plan` of an identity, what such callers have in place of the rate.
+    #[serde(deserialize_with = "values::treatments")]
+    plans: BTreeMap<String, Treatment>,
     /// An environment variable that replaces the rate.
     env: Option<String>,
     /// The limit's own budget in bytes, 256 MiB by default.
@@ -230,8 +270,8 @@ limit_fields! {
     memory: Option<usize>,
 }
 
-/// An exception for one caller.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+/// What one caller, or each address of a range, has in place of a limit's rate.
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Override {
     /// The limit, as `policy` or `policy.limit`.
@@ -251,6 +291,16 @@ pub struct Override {
     /// When the override ends.
     #[serde(default, deserialize_with = "values::instant")]
     pub until: Option<SystemTime>,
+}
+
+/// Leaves out the key's values, which may be secrets.
+impl fmt::Debug for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = secrets::scrubbed(&Vec::from_iter(self.key.keys().cloned()).join("+"));
+        let mut fields = f.debug_struct("Override");
+        fields.field("limit", &secrets::scrubbed(&self.limit)).field("key", &key);
+        fields.field("rate", &self.rate).field("until", &self.until).finish_non_exhaustive()
+    }
 }
 
 impl Policy {

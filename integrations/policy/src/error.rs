@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::secrets::scrubbed;
+
 /// A configuration or a change that cannot be applied. The message names the file and line, or the
 /// setting or variable, and the cause.
 #[derive(Clone, PartialEq, Eq)]
@@ -11,7 +13,7 @@ impl Error {
     pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
         // Causes quote the file, which must not be able to break a log line or drive a terminal.
         let mut message = String::new();
-        for letter in format!("{place}: {cause}").chars() {
+        for letter in format!("{place}: {}", scrubbed(&cause.to_string())).chars() {
             if letter.is_control() {
                 message.extend(letter.escape_debug());
             } else {

@@ -1,13 +1,17 @@
 //! From a request to the key that a limit counts it by.
 
-use std::fmt;
+use std::fmt::{self, Write};
+use std::hash::{BuildHasher, Hasher, RandomState};
+use std::sync::LazyLock;
 
-use percent_encoding::percent_decode_str;
+use arrayvec::ArrayVec;
 use ratecore::{Encoder, Key};
 
 use crate::attribute::{Attribute, Value, Values};
 
 const MAX_ATTRIBUTES: usize = 4;
+/// Callers choose their values, so only so many bytes of each are shown.
+const MAX_SHOWN: usize = 64;
 
 /// Attributes that make a key together. With none, all callers share one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +40,15 @@ impl Combination {
             return Err(format!("{text:?} joins more than {MAX_ATTRIBUTES} attributes"));
         }
         Ok(combination)
+    }
+
+    /// Whether others can spend what a caller with this key has.
+    pub(crate) fn is_shared(&self) -> bool {
+        !self.attributes.iter().any(Attribute::is_personal)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.label
     }
 
     fn is_always_present(&self) -> bool {
@@ -119,27 +132,41 @@ impl<V: Values> Key for Caller<'_, V> {
     fn encode(&self, out: &mut impl Encoder) {
         self.combination.label.encode(out);
         for attribute in &self.combination.attributes {
-            match self.values.get(attribute) {
-                Some(Value::Ip(address)) => address.encode(out),
-                Some(Value::Exact(bytes)) => bytes.encode(out),
-                Some(Value::Caseless(text)) => encode_caseless(text, out),
-                Some(Value::PercentEncoded(text)) => encode_decoded(text, out),
-                None => {}
+            if let Some(value) = self.values.get(attribute) {
+                value.encode(out);
             }
         }
     }
 }
 
-fn encode_caseless(text: &str, out: &mut impl Encoder) {
-    // Through upper case, so that "ß" meets "ss" and "ς" meets "σ".
-    for letter in text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase) {
-        out.write(letter.encode_utf8(&mut [0; 4]).as_bytes());
+/// Shows a secret as a short digest, which differs from one process to the next.
+impl<V: Values> fmt::Display for Caller<'_, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        static DIGESTS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        if self.combination.attributes.is_empty() {
+            return f.write_str("all");
+        }
+        for (position, attribute) in self.combination.attributes.iter().enumerate() {
+            write!(f, "{}{attribute} ", if position == 0 { "" } else { ", " })?;
+            let (mut digest, mut text) = (DIGESTS.build_hasher(), ArrayVec::<u8, MAX_SHOWN>::new());
+            let value = match self.values.get(attribute) {
+                Some(Value::Ip(address)) => {
+                    address.fmt(f)?;
+                    continue;
+                }
+                value => value.unwrap_or(Value::Exact(&[])),
+            };
+            value.normal_form(&mut |bytes| match attribute.may_be_secret() {
+                true => digest.write(bytes),
+                false => text.extend(bytes.iter().take(text.remaining_capacity()).copied()),
+            });
+            let text = String::from_utf8_lossy(&text);
+            if attribute.may_be_secret() {
+                write!(f, "#{:08x}", digest.finish() as u32)?;
+            } else {
+                text.escape_debug().try_for_each(|letter| f.write_char(letter))?;
+            }
+        }
+        Ok(())
     }
-    // UTF-8 never has this byte.
-    out.write(&[0xff]);
-}
-
-fn encode_decoded(text: &str, out: &mut impl Encoder) {
-    percent_decode_str(text).count().encode(out);
-    percent_decode_str(text).for_each(|byte| out.write(&[byte]));
 }

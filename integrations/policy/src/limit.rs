@@ -1,97 +1,63 @@
 //! One limit, ready to use.
 
-use std::convert::identity;
+mod building;
+
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, Clock};
+use ratecore::{AnyAlgorithm, Clock, Decision, Rate};
 
+pub(crate) use self::building::Context;
 use crate::attribute::{Attribute, Facts};
 use crate::condition::Test;
-use crate::config::{self, Count, Place};
+use crate::config::Treatment;
 use crate::key::{AnyCaller, Chain};
-use crate::quota::{Plan, Quota};
-use crate::store::{Backend, Usage, options, same_memory};
-use crate::{Error, Request};
-
-/// Room for the default windows of 250,000 callers with the longest keys.
-const DEFAULT_MEMORY: usize = 256 << 20;
+use crate::quota::{self, Plan, Quota};
+use crate::ranges::Ranges;
+use crate::store::Usage;
+use crate::{LimitName, Request};
 
 /// What outlives a reload.
-pub(crate) struct Ledger<C> {
+pub(crate) struct Account<C> {
     pub(crate) usage: Usage<AnyCaller, AnyAlgorithm, C>,
-    memory: usize,
     /// The Unix time at which the limiter started.
     pub(crate) started: Duration,
+    has_overflowed: AtomicBool,
+    has_had_a_bad_plan: AtomicBool,
+}
+
+/// What a limit counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Requests,
+    /// Requests, at the cost that the application gives and then settles.
+    Cost,
+    /// Requests, each of which is given back unless it fails.
+    Failures,
+    /// The requests of the limit before this one that have not been answered yet. It never denies.
+    Pending,
+    InFlight,
 }
 
 pub(crate) struct Limit<C> {
-    /// `policy` or `policy.limit`.
-    pub(crate) name: String,
-    pub(crate) quota: Quota,
+    pub(crate) name: LimitName,
+    pub(crate) kind: Kind,
+    pub(crate) is_trial: bool,
+    /// `None` unless it is a rate that the configuration names.
+    pub(crate) quota: Option<Quota>,
     pub(crate) algorithm: AnyAlgorithm,
+    pub(crate) cost: u64,
     pub(crate) key: Chain,
     pub(crate) when: Option<Test>,
     pub(crate) unless: Option<Test>,
-    pub(crate) counts_failures: bool,
+    pub(crate) plans: Vec<(String, Treatment, AnyAlgorithm)>,
+    pub(crate) ranges: Ranges,
     /// The environment variable that the rate came from.
     pub(crate) variable: Option<String>,
-    pub(crate) ledger: Arc<Ledger<C>>,
-}
-
-/// What a limit is built from, besides its settings.
-pub(crate) struct Context<'a, C> {
-    pub(crate) name: String,
-    pub(crate) variable: Option<&'a String>,
-    pub(crate) place: Place<'a>,
-    pub(crate) previous: Option<&'a Limit<C>>,
-    pub(crate) backend: &'a Backend<'a, C>,
-    pub(crate) unix_time: Duration,
-}
-
-impl<C: Clock + Clone> Limit<C> {
-    pub(crate) fn new(settings: &config::Limit, context: Context<'_, C>) -> Result<Self, Error> {
-        let Context { name, variable, place, previous, backend, unix_time } = context;
-        let rate = settings.rate;
-        let rate =
-            rate.ok_or_else(|| place.error(r#"a limit needs a rate, such as rate = "30/min""#))?;
-        let quota = Quota::new(rate, settings);
-        let started =
-            previous.map_or_else(|| backend.start(&name, unix_time), |it| it.ledger.started);
-        let algorithm = quota.build(started).map_err(|cause| match variable {
-            Some(variable) => place.error(format!("{cause} (the rate is from {variable})")),
-            None => place.error(cause),
-        })?;
-        let test = |condition: &Option<_>, field| {
-            condition
-                .as_ref()
-                .map(Test::new)
-                .transpose()
-                .map_err(|cause| place.at(field).error(cause))
-        };
-        let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
-        let ledger = match previous {
-            Some(previous) => {
-                same_memory(previous.ledger.memory, memory, &place)?;
-                Arc::clone(&previous.ledger)
-            }
-            None => {
-                let usage = backend.usage(&name, algorithm, options(memory, &place)?, identity)?;
-                Arc::new(Ledger { usage, memory, started })
-            }
-        };
-        Ok(Self {
-            name,
-            quota,
-            algorithm,
-            key: Chain::parse(&settings.key).map_err(|cause| place.at("key").error(cause))?,
-            when: test(&settings.when, "when")?,
-            unless: test(&settings.unless, "unless")?,
-            counts_failures: settings.count == Count::Failures,
-            variable: variable.cloned(),
-            ledger,
-        })
-    }
+    pub(crate) memory: usize,
+    pub(crate) account: Arc<Account<C>>,
 }
 
 impl<C> Limit<C> {
@@ -116,7 +82,90 @@ impl<C> Limit<C> {
         })
     }
 
+    #[inline]
+    pub(crate) fn cost_of(&self, request: &impl Request) -> u64 {
+        match self.kind {
+            // A cost of zero would pass even for a caller who is in debt.
+            Kind::Cost => request.cost().unwrap_or(self.cost).max(1),
+            _ => self.cost,
+        }
+    }
+
+    /// Whether a check is all that there is to it: no plan, and nothing to keep for later.
+    #[inline]
+    pub(crate) fn is_plain(&self, facts: &Facts<'_, impl Request>) -> bool {
+        self.kind == Kind::Requests && !self.may_have_plan(facts)
+    }
+
+    #[inline]
+    fn may_have_plan(&self, facts: &Facts<'_, impl Request>) -> bool {
+        let has_own = facts.identity.is_some_and(|identity| identity.own_plan.is_some());
+        has_own || !self.plans.is_empty() || !self.ranges.is_empty()
+    }
+
+    /// What the caller has in place of the limit's own quota: that of its address range, or else
+    /// the rate that came with its identity, or else that of the plan that its identity names.
+    pub(crate) fn plan_for(
+        &self,
+        facts: &Facts<'_, impl Request>,
+        clock: &impl Clock,
+    ) -> Option<AnyAlgorithm> {
+        let quota = self.quota.as_ref().filter(|_| self.may_have_plan(facts))?;
+        if self.key.caller(facts).combination.attributes == [Attribute::Ip]
+            && let Some(algorithm) = self.ranges.find(facts, || clock.unix_time())
+        {
+            return Some(algorithm);
+        }
+        let identity = facts.identity?;
+        let named = identity.get("plan").and_then(|plan| {
+            self.plans.iter().find(|(name, ..)| name.eq_ignore_ascii_case(plan.trim()))
+        });
+        let Some(own) = &identity.own_plan else { return named.map(|&(.., algorithm)| algorithm) };
+        let supplied = own.rates.iter().find(|(limit, _)| limit == self.name.as_str());
+        let rate = match (supplied, named) {
+            (Some(&(_, rate)), _) | (None, Some(&(_, Treatment::Rate(rate), _))) => rate,
+            (None, Some(&(.., algorithm))) => return Some(algorithm),
+            (None, None) => quota.rate,
+        };
+        let anniversary = own.anniversary.filter(|_| rate == Rate::per_month(rate.count()));
+        let built = self.under(Plan { rate, burst: None, anniversary });
+        built.inspect_err(|cause| self.note_bad_plan(cause)).ok()
+    }
+
     pub(crate) fn under(&self, plan: Plan) -> Result<AnyAlgorithm, String> {
-        self.quota.under(plan).build(self.ledger.started)
+        let quota = self.quota.as_ref().ok_or("a limit on requests in flight takes no rate")?;
+        quota.under(plan).build(self.account.started)
+    }
+
+    /// `treatment` as a quota that can come with a request.
+    pub(crate) fn as_plan(
+        &self,
+        treatment: Treatment,
+        plan: Option<Plan>,
+    ) -> Result<AnyAlgorithm, String> {
+        let rate = match treatment {
+            Treatment::Rate(rate) => rate,
+            Treatment::Unlimited => return quota::boundless(),
+            Treatment::Blocked => Rate::per_hour(0),
+        };
+        self.under(plan.unwrap_or(Plan { rate, burst: None, anniversary: None }))
+    }
+
+    pub(crate) fn note_bad_plan(&self, cause: &str) {
+        if !self.account.has_had_a_bad_plan.swap(true, Relaxed) {
+            let limit = self.name.as_str();
+            tracing::error!(target: "ratecore", limit, cause, "an identity's own rate is not used");
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_overflow(&self, decision: &Decision) {
+        if decision.is_overflow() && !self.account.has_overflowed.swap(true, Relaxed) {
+            tracing::warn!(
+                target: "ratecore",
+                limit = self.name.as_str(),
+                "the limit's `memory` is spent, so new callers share their limits",
+            );
+        }
     }
 }

@@ -4,22 +4,24 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use ratecore::parse::IpNet;
 use ratecore::{AnyAlgorithm, Clock, NoRoom, Override, parse};
 
-use crate::Error;
 use crate::attribute::{Attribute, Value, Values};
 use crate::compile::Rules;
 use crate::config::{self, Treatment};
 use crate::error::unknown;
 use crate::key::{Caller, Combination};
-use crate::limit::Ledger;
+use crate::limit::{Account, Limit};
 use crate::quota::Plan;
+use crate::store::Peek;
+use crate::{Error, LimitName};
 
 /// An override, checked against its limit.
 pub(crate) struct Exception<C> {
     pub(crate) settings: config::Override,
-    pub(crate) limit: String,
-    ledger: Arc<Ledger<C>>,
+    pub(crate) limit: LimitName,
+    account: Arc<Account<C>>,
     combination: Combination,
     values: Vec<(Attribute, Owned)>,
     treatment: Override<AnyAlgorithm>,
@@ -35,7 +37,10 @@ impl<C> Values for Exception<C> {
         Some(match self.values.iter().find(|(attribute, _)| attribute == wanted)? {
             (_, Owned::Ip(address)) => Value::Ip(*address),
             (Attribute::Username, Owned::Text(text)) => Value::Caseless(text),
-            (Attribute::Path(_), Owned::Text(text)) => Value::PercentEncoded(text),
+            (Attribute::Path(_) | Attribute::Query(_), Owned::Text(text)) => {
+                Value::PercentEncoded(text)
+            }
+            (Attribute::Header(name), Owned::Text(text)) => Value::of_header(name, text.as_bytes()),
             (_, Owned::Text(text)) => Value::Exact(text.as_bytes()),
         })
     }
@@ -43,20 +48,22 @@ impl<C> Values for Exception<C> {
 
 impl<C: Clock> Exception<C> {
     pub(crate) fn new(settings: &config::Override, rules: &Rules<C>) -> Result<Self, String> {
-        let names = || rules.limits().map(|limit| &limit.name);
-        let limit = rules
-            .limit(settings.limit.trim())
-            .ok_or_else(|| unknown("limit", &settings.limit, names()))?;
+        let limit = limit_of(settings, rules)?;
+        if range_of(settings).is_some() {
+            return Err("an address range can be overridden only in the configuration, and only \
+                with no other attribute"
+                .into());
+        }
         let mut values = Vec::new();
         for (name, text) in &settings.key {
             let attribute: Attribute = name.parse()?;
             let value = match attribute {
                 Attribute::Ip => {
                     let address =
-                        parse::address(text).map_err(|cause| format!("{text:?} is {cause}"))?;
-                    Owned::Ip(rules.prefix.key(address))
+                        parse::address(text).map_err(|cause| format!("`ip` is {cause}"))?;
+                    Owned::Ip(rules.clients.prefix.key(address))
                 }
-                Attribute::Path(_) => {
+                Attribute::Path(_) | Attribute::Query(_) => {
                     Owned::Text(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())
                 }
                 _ => Owned::Text(text.trim().to_owned()),
@@ -65,27 +72,21 @@ impl<C: Clock> Exception<C> {
         }
         let combination =
             Combination::new(values.iter().map(|(attribute, _)| attribute.clone()).collect());
-        if !limit.key.combinations().any(|known| *known == combination) {
-            let keys = limit.key.combinations().map(Combination::to_string);
-            return Err(unknown(
-                &format!("key of {} made of", limit.name),
-                &combination.to_string(),
-                keys,
-            ));
-        }
-        let treatment = match settings.rate {
-            Treatment::Rate(rate) => {
-                let config::Override { burst, anniversary, .. } = *settings;
-                Override::Quota(limit.under(Plan { rate, burst, anniversary })?)
-            }
-            _ if settings.burst.is_some() || settings.anniversary.is_some() => {
-                return Err(format!("`burst` and `anniversary` do not go with {}", settings.rate));
-            }
-            Treatment::Unlimited => Override::Unlimited,
-            Treatment::Blocked => Override::Blocked,
+        check_key(limit, &combination)?;
+        let treatment = match (plan_of(settings)?, settings.rate) {
+            (Some(plan), _) => Override::Quota(limit.under(plan)?),
+            (None, Treatment::Unlimited) => Override::Unlimited,
+            (None, _) => Override::Blocked,
         };
-        let (name, ledger) = (limit.name.clone(), Arc::clone(&limit.ledger));
-        Ok(Self { settings: settings.clone(), limit: name, ledger, combination, values, treatment })
+        let (name, account) = (limit.name, Arc::clone(&limit.account));
+        Ok(Self {
+            settings: settings.clone(),
+            limit: name,
+            account,
+            combination,
+            values,
+            treatment,
+        })
     }
 
     fn caller(&self) -> Caller<'_, Self> {
@@ -95,7 +96,7 @@ impl<C: Clock> Exception<C> {
     /// Equal for overrides of the same caller under the same limit.
     pub(crate) fn subject(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        ratecore::Key::encode(&(&self.limit, self.caller()), &mut bytes);
+        ratecore::Key::encode(&(self.limit.as_str(), self.caller()), &mut bytes);
         bytes
     }
 
@@ -115,26 +116,80 @@ impl<C: Clock> Exception<C> {
                 self.remove();
                 Ok(())
             }
-            left => self.ledger.usage.set_override(&self.caller(), self.treatment, left),
+            left => self.account.usage.set_override(&self.caller(), self.treatment, left),
         }
     }
 
     pub(crate) fn remove(&self) -> bool {
-        self.ledger.usage.remove_override(&self.caller())
+        self.account.usage.remove_override(&self.caller())
     }
 
     pub(crate) fn reset(&self) -> Result<(), Error> {
-        self.ledger.usage.reset(&self.caller())
+        self.account.usage.reset(&self.caller())
+    }
+
+    pub(crate) fn peek(&self) -> Peek {
+        self.account.usage.peek(&self.caller(), None)
     }
 
     /// Sets it for every instance. `None` if usage is not shared.
     pub(crate) fn set_shared(&self, unix_time: Duration) -> Option<Result<(), Error>> {
         let left = self.time_left(unix_time);
-        self.ledger.usage.set_shared_override(&self.caller(), self.treatment, left)
+        self.account.usage.set_shared_override(&self.caller(), self.treatment, left)
     }
 
     /// Removes it for every instance. `None` if usage is not shared.
     pub(crate) fn remove_shared(&self) -> Option<Result<bool, Error>> {
-        self.ledger.usage.remove_shared_override(&self.caller())
+        self.account.usage.remove_shared_override(&self.caller())
+    }
+}
+
+/// The address range that an override names in place of one caller.
+pub(crate) fn range_of(settings: &config::Override) -> Option<IpNet> {
+    let is_ip = |name: &String| name.parse() == Ok(Attribute::Ip);
+    settings.key.iter().find(|(name, _)| is_ip(name))?.1.trim().parse().ok()
+}
+
+/// Gives a limit its override for `range`.
+pub(crate) fn add_range<C>(
+    rules: &mut Rules<C>,
+    range: IpNet,
+    settings: &config::Override,
+) -> Result<(), String> {
+    let limit = limit_of(settings, rules)?;
+    check_key(limit, &Combination::new(vec![Attribute::Ip]))?;
+    let (name, quota) = (limit.name, limit.as_plan(settings.rate, plan_of(settings)?)?);
+    let mut limits = rules.policies.iter_mut().flat_map(|policy| &mut policy.limits);
+    match limits.find(|limit| limit.name == name && limit.quota.is_some()) {
+        Some(limit) => (limit.ranges.add(range, settings, quota).then_some(()))
+            .ok_or_else(|| "an earlier override is for the same range and limit".into()),
+        None => Err("a limit on requests in flight takes no override for a range".into()),
+    }
+}
+
+fn limit_of<'a, C>(
+    settings: &config::Override,
+    rules: &'a Rules<C>,
+) -> Result<&'a Limit<C>, String> {
+    let names = || rules.limits().map(|limit| limit.name.as_str());
+    rules.limit(settings.limit.trim()).ok_or_else(|| unknown("limit", &settings.limit, names()))
+}
+
+fn check_key<C>(limit: &Limit<C>, combination: &Combination) -> Result<(), String> {
+    if limit.key.combinations().any(|known| known == combination) {
+        return Ok(());
+    }
+    let keys = limit.key.combinations().map(Combination::as_str);
+    Err(unknown(&format!("key of {} made of", limit.name), combination.as_str(), keys))
+}
+
+/// `None` if it is unlimited or blocked.
+fn plan_of(settings: &config::Override) -> Result<Option<Plan>, String> {
+    match *settings {
+        config::Override { rate: Treatment::Rate(rate), burst, anniversary, .. } => {
+            Ok(Some(Plan { rate, burst, anniversary }))
+        }
+        config::Override { burst: None, anniversary: None, .. } => Ok(None),
+        _ => Err(format!("`burst` and `anniversary` do not go with {}", settings.rate)),
     }
 }

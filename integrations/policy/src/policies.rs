@@ -2,6 +2,7 @@
 
 mod callers;
 mod saving;
+mod watching;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -11,35 +12,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arc_swap::{ArcSwap, Guard};
-use arrayvec::ArrayString;
 use parking_lot::Mutex;
-use ratecore::{Clock, NoRoom, Stats, SystemClock};
+use ratecore::{Clock, NoRoom, SystemClock};
 
 use self::saving::Saver;
-use crate::compile::{Compiler, MAX_NAME, Rules};
+pub use self::watching::Standing;
+use crate::compile::{Compiler, Rules};
 use crate::config::Config;
-use crate::overrides::Exception;
+use crate::overrides::{Exception, add_range, range_of};
 use crate::state::{Saved, StateFile};
 use crate::store::{Backend, Store, memory};
 use crate::wall_clock::WallClock;
-use crate::{Error, Request, Verdict, summary};
-
-/// The name of a policy that exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PolicyName(pub(crate) ArrayString<MAX_NAME>);
-
-impl PolicyName {
-    /// The name as the configuration has it.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for PolicyName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
+use crate::{Error, PolicyName, Request, Verdict, summary};
 
 /// An application's policies, with their usage. Clones share both.
 ///
@@ -48,7 +32,7 @@ pub struct Policies<C = SystemClock>(Arc<Shared<C>>);
 
 struct Shared<C> {
     rules: ArcSwap<Rules<C>>,
-    clock: WallClock<C>,
+    clock: Arc<WallClock<C>>,
     /// `None` if usage is kept in this process.
     store: Option<Store>,
     /// Also makes changes come one at a time.
@@ -127,6 +111,7 @@ impl<C: Clock + Clone> Policies<C> {
             .map_err(|cause| Error::new("override", cause))?;
         let changes = Arc::new(Mutex::new(changes));
         let saver = file.map(|file| Saver::new(file, Arc::clone(&changes)));
+        let clock = Arc::new(clock);
         Ok(Self(Arc::new(Shared { rules: ArcSwap::new(rules), clock, store, changes, saver })))
     }
 
@@ -135,7 +120,7 @@ impl<C: Clock + Clone> Policies<C> {
     /// # Errors
     ///
     /// As for [`new`](Policies::new), or if `config` lacks a policy that is attached in code or
-    /// changes a memory budget or the store. The old configuration then stays.
+    /// changes the store or the state file. The old configuration then stays.
     pub fn reload(&self, config: &Config) -> Result<(), Error> {
         let Shared { rules: current, clock, store, changes, .. } = &*self.0;
         let mut changes = changes.lock();
@@ -153,7 +138,7 @@ impl<C: Clock + Clone> Policies<C> {
         let (kept, dropped) = match outcome {
             Ok(()) => {
                 changes.at_run_time.retain(|_, exception| {
-                    rules.limit(&exception.limit).is_some() && !exception.has_ended(now)
+                    rules.limit(exception.limit.as_str()).is_some() && !exception.has_ended(now)
                 });
                 (Arc::new(rules), std::mem::replace(&mut changes.configured, configured))
             }
@@ -189,7 +174,7 @@ impl<C: Clock> Policies<C> {
 
     #[inline(never)]
     fn check_blocking(&self, store: &Store, request: &impl Request) -> Verdict<C> {
-        store.check(Guard::into_inner(self.rules()), request, || self.0.clock.unix_time())
+        store.check(Guard::into_inner(self.rules()), request, &self.0.clock)
     }
 
     /// [`check`](Self::check), as a future that borrows nothing and runs on any executor.
@@ -206,8 +191,7 @@ impl<C: Clock> Policies<C> {
         let Some(store) = &self.0.store else {
             return Box::pin(std::future::ready(self.check(request)));
         };
-        let (rules, this) = (Guard::into_inner(self.rules()), self.clone());
-        Box::pin(store.check_async(rules, request, move || this.0.clock.unix_time()))
+        Box::pin(store.check_async(Guard::into_inner(self.rules()), request, self.0.clock.clone()))
     }
 
     /// Whether usage is kept in a store. No reload changes that.
@@ -229,16 +213,6 @@ impl<C: Clock> Policies<C> {
             .ok_or_else(|| Error::new("attaching", rules.unknown_policy(name)))?;
         changes.attached.insert(rules.policies[index].name);
         Ok(rules.policies[index].name)
-    }
-
-    /// What each limit holds in this process, by its name. With a store, that is nothing.
-    pub fn stats(&self) -> BTreeMap<String, Stats> {
-        self.0
-            .rules
-            .load()
-            .limits()
-            .map(|limit| (limit.name.clone(), limit.ledger.usage.stats()))
-            .collect()
     }
 
     /// The rules in force, with their store ready for use.
@@ -272,10 +246,14 @@ fn claim_state(config: &Config) -> Result<Option<(StateFile, Option<Saved>)>, Er
 fn compile<C: Clock + Clone>(
     compiler: &Compiler<'_, C>,
 ) -> Result<(Rules<C>, Exceptions<C>), Error> {
-    let (config, rules) = (compiler.config, compiler.rules()?);
+    let (config, mut rules) = (compiler.config, compiler.rules()?);
     let mut exceptions = Exceptions::new();
     for (at, settings) in config.overrides.iter().enumerate() {
         let place = config.source.root().at("override").at(at);
+        if let Some(range) = range_of(settings).filter(|_| settings.key.len() == 1) {
+            add_range(&mut rules, range, settings).map_err(|cause| place.error(cause))?;
+            continue;
+        }
         let exception = Exception::new(settings, &rules).map_err(|cause| place.error(cause))?;
         if exceptions.insert(exception.subject(), exception).is_some() {
             return Err(place.error("an earlier override is for the same caller and limit"));
@@ -291,7 +269,7 @@ fn activate<C: Clock>(
     changes: &Changes<C>,
     now: Duration,
 ) -> Result<(), NoRoom> {
-    rules.limits().try_for_each(|limit| limit.ledger.usage.set_quota(limit.algorithm))?;
+    rules.all_limits().try_for_each(|it| it.account.usage.configure(it.algorithm, it.memory))?;
     rules.blocks.iter().try_for_each(|blocks| blocks.activate())?;
     let mut unshadowed =
         configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, now));
@@ -313,7 +291,7 @@ impl<C: Clock> fmt::Display for Policies<C> {
             .filter(|(subject, _)| !changes.at_run_time.contains_key(*subject));
         let exceptions = configured.chain(&changes.at_run_time).map(|(_, exception)| exception);
         let in_force = exceptions.filter(|exception| !exception.has_ended(clock.unix_time()));
-        summary::write(f, &self.0.rules.load(), in_force)
+        summary::write(f, &changes.rules, in_force.map(|it| &it.settings), clock.unix_time())
     }
 }
 

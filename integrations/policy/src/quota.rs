@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use ratecore::{
-    AnyAlgorithm, CalendarWindow, FixedWindow, Gcra, Rate, SlidingLog, SlidingWindow, TokenBucket,
-    Zone,
+    AnyAlgorithm, CalendarWindow, Decision, FixedWindow, Gcra, Rate, SlidingLog, SlidingWindow,
+    TokenBucket, Zone,
 };
 
 use crate::config::{self, AlgorithmName, Alignment};
@@ -50,6 +50,14 @@ impl Quota {
             anniversary: anniversary.or(self.anniversary.filter(|_| is_monthly)),
             ..*self
         }
+    }
+
+    /// The seconds in which a caller gets all of its permits back, rounded up, unless that varies.
+    pub(crate) fn window_seconds(&self) -> Option<u64> {
+        let (count, period) = (self.rate.count(), self.rate.period());
+        let nanos = period.as_nanos().checked_mul(self.burst.unwrap_or(count).into())?;
+        let seconds = nanos.checked_div(count.into())?.div_ceil(1_000_000_000);
+        seconds.try_into().ok().filter(|_| !self.rate.needs_calendar())
     }
 
     /// The algorithm and its segments, with the defaults filled in.
@@ -137,6 +145,24 @@ impl Quota {
         let window = CalendarWindow::new(self.rate, zone)
             .and_then(|window| self.anniversary.map_or(Ok(window), |day| window.turning_on(day)));
         window.map(Into::into).map_err(|cause| cause.to_string())
+    }
+}
+
+/// A count that no caller reaches, and that nobody would write.
+const BOUNDLESS: u64 = 4_000_000_007;
+
+/// A quota that never denies, and remembers a request for 20 to 30 seconds.
+pub(crate) fn boundless() -> Result<AnyAlgorithm, String> {
+    let window =
+        Rate::new(BOUNDLESS, Duration::from_secs(30)).and_then(|it| SlidingWindow::new(it, 3));
+    window.map(Into::into).map_err(|cause| cause.to_string())
+}
+
+/// A decision as callers should see it, who have no limit if theirs is [`boundless`].
+pub(crate) fn as_told(decision: Decision) -> Decision {
+    match decision.limit() == BOUNDLESS && decision.is_allowed() {
+        true => Decision::unlimited().with_fallback(decision.is_fallback()),
+        false => decision,
     }
 }
 

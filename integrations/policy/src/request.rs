@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 
+use ratecore::Rate;
+
 use crate::PolicyName;
 
 /// A request, as a framework's adapter presents it.
@@ -13,6 +15,11 @@ pub trait Request {
 
     /// The whole path as it was sent, without the query.
     fn path(&self) -> &str;
+
+    /// The query as it was sent, without the `?`.
+    fn query(&self) -> Option<&str> {
+        None
+    }
 
     /// The address at the other end of the connection.
     fn peer(&self) -> IpAddr;
@@ -37,6 +44,17 @@ pub trait Request {
     fn policy(&self) -> Option<&PolicyName> {
         None
     }
+
+    /// Whether an outer layer has limited this request. If not, an attached policy that is a trial
+    /// leaves the routes and the fallback in force.
+    fn is_already_limited(&self) -> bool {
+        false
+    }
+
+    /// What the application expects the request to cost, for limits with `count = "cost"`.
+    fn cost(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// What the application knows of a caller. An empty value counts as absent.
@@ -50,7 +68,19 @@ pub trait Request {
 /// assert_eq!(identity.get("country"), Some("NZ"));
 /// ```
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Identity(Vec<(Cow<'static, str>, String)>);
+pub struct Identity {
+    attributes: Vec<(Cow<'static, str>, String)>,
+    /// Few identities have one, and every request moves its identity about.
+    pub(crate) own_plan: Option<Box<OwnPlan>>,
+}
+
+/// What the application has looked up for one caller.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct OwnPlan {
+    /// By the names of limits.
+    pub(crate) rates: Vec<(Cow<'static, str>, Rate)>,
+    pub(crate) anniversary: Option<u8>,
+}
 
 impl Identity {
     /// Sets the organisation that the caller belongs to.
@@ -84,14 +114,29 @@ impl Identity {
         self.with("plan", plan)
     }
 
+    /// Gives the caller `rate` under the limit of this name, as from a table of customers. Usage
+    /// carries over when it changes, and an override comes first.
+    #[must_use]
+    pub fn rate(mut self, limit: impl Into<Cow<'static, str>>, rate: Rate) -> Self {
+        self.own_plan.get_or_insert_default().rates.insert(0, (limit.into(), rate));
+        self
+    }
+
+    /// Sets the day on which the caller's month turns, under each limit that has a monthly calendar.
+    #[must_use]
+    pub fn anniversary(mut self, day: u8) -> Self {
+        self.own_plan.get_or_insert_default().anniversary = Some(day);
+        self
+    }
+
     /// Sets an attribute of the application's own, which a policy calls `app:NAME`.
     #[must_use]
     pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Self {
         let name = name.into();
-        self.0.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
+        self.attributes.retain(|(other, _)| !other.eq_ignore_ascii_case(&name));
         let value = value.into();
         if !value.trim().is_empty() {
-            self.0.push((name, value));
+            self.attributes.push((name, value));
         }
         self
     }
@@ -99,7 +144,10 @@ impl Identity {
     /// The value of an attribute.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&str> {
-        let (_, value) = self.0.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        let (_, value) = self
+            .attributes
+            .iter()
+            .find(|(other, _)| other == name || other.eq_ignore_ascii_case(name))?;
         Some(value)
     }
 
@@ -111,6 +159,6 @@ impl Identity {
 /// Shows the names alone, since values may be secrets.
 impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.iter().map(|(name, _)| name)).finish()
+        f.debug_set().entries(self.attributes.iter().map(|(name, _)| name)).finish()
     }
 }

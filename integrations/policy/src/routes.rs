@@ -16,7 +16,7 @@ use self::path::{Form, Reading, with_normal};
 use self::pattern::{Pattern, Segment, shape};
 use crate::Request;
 
-#[derive(Debug)]
+#[derive(Clone)]
 pub(crate) struct Route {
     pattern: Pattern,
     /// `None` if the route is exempt.
@@ -43,7 +43,7 @@ impl Match<'_> {
 }
 
 /// Collects routes, and refuses two that match the same requests.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Builder {
     routes: Vec<Route>,
     taken: HashMap<(Option<String>, String), String>,
@@ -60,6 +60,11 @@ impl Builder {
         }
         self.routes.push(Route { pattern, policy });
         Ok(&self.routes[self.routes.len() - 1])
+    }
+
+    /// Lets later routes take the place of those so far.
+    pub(crate) fn allow_replacing(&mut self) {
+        self.taken.clear();
     }
 
     /// Keeps this parameter of the newest route out of logs, whatever the method and whatever
@@ -99,6 +104,8 @@ impl Builder {
 struct Trees {
     all: PathTree<usize>,
     without_exemptions: PathTree<usize>,
+    /// For `OPTIONS`, the routes that name it. An exemption among them beats any that names no method.
+    preflights: Option<PathTree<usize>>,
 }
 
 impl Trees {
@@ -120,7 +127,10 @@ impl Trees {
         }
         entries.sort();
         let mut trees = Self::default();
-        for (_, _, shape, index) in entries {
+        for (_, rank, shape, index) in entries {
+            if method == Some("OPTIONS") && rank != 0 {
+                let _ = trees.preflights.get_or_insert_default().insert(&shape, index);
+            }
             let _ = trees.all.insert(&shape, index);
             if routes[index].policy.is_some() {
                 let _ = trees.without_exemptions.insert(&shape, index);
@@ -186,7 +196,9 @@ impl Routes {
         with_normal(path, form, reading, |normal| {
             let find =
                 |tree: &PathTree<usize>| tree.find(normal).map(|(&index, _)| &self.routes[index]);
-            let mut route = find(&trees.all)?;
+            let is_exempt = |it: &&Route| it.policy.is_none() && it.pattern.is_spelled_by(path);
+            let preflight = trees.preflights.as_ref().and_then(find).filter(is_exempt);
+            let mut route = preflight.filter(|_| may_be_exempt).or_else(|| find(&trees.all))?;
             if route.policy.is_none() && !(may_be_exempt && route.pattern.is_spelled_by(path)) {
                 route = find(&trees.without_exemptions)?;
             }

@@ -1,20 +1,23 @@
 //! The limits in force, as a Markdown table.
 
 use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
 
-use ratecore::Clock;
+use ratecore::Algorithm;
 
 use crate::attribute::Attribute;
-use crate::compile::{Policy, Rules};
-use crate::limit::Limit;
-use crate::overrides::Exception;
+use crate::compile::Rules;
+use crate::config;
+use crate::limit::{Kind, Limit};
+use crate::secrets::{scrubbed, shown};
 
 type Row = [String; 5];
 
-pub(crate) fn write<'a, C: Clock + 'a>(
+pub(crate) fn write<'a, C>(
     f: &mut fmt::Formatter<'_>,
-    rules: &Rules<C>,
-    exceptions: impl Iterator<Item = &'a Exception<C>>,
+    rules: &'a Rules<C>,
+    overrides: impl Iterator<Item = &'a config::Override>,
+    unix_time: Duration,
 ) -> fmt::Result {
     let mut rows = vec![["Limit", "Routes", "Quota", "Key", "Notes"].map(String::from)];
     for (index, policy) in rules.policies.iter().enumerate() {
@@ -22,11 +25,13 @@ pub(crate) fn write<'a, C: Clock + 'a>(
         routes.extend((rules.fallback == Some(index)).then(|| "all others".into()));
         let mut routes =
             if routes.is_empty() { "attached in code".into() } else { routes.join(", ") };
-        for limit in &policy.limits {
-            rows.push(limit_row(policy, limit, std::mem::replace(&mut routes, "the same".into())));
+        for limit in policy.limits.iter().filter(|limit| limit.kind != Kind::Pending) {
+            rows.push(limit_row(limit, std::mem::replace(&mut routes, "the same".into())));
         }
     }
-    rows.extend(exceptions.map(exception_row));
+    let ranges = rules.limits().flat_map(|limit| limit.ranges.settings());
+    let ranges = ranges.filter(|it| it.until.is_none_or(|until| UNIX_EPOCH + unix_time < until));
+    rows.extend(overrides.chain(ranges).map(override_row));
     if let Some(blocks) = &rules.blocks {
         let (after, duration) =
             (blocks.settings.after, jiff::SignedDuration::try_from(blocks.settings.duration));
@@ -61,24 +66,28 @@ pub(crate) fn write<'a, C: Clock + 'a>(
     write_rows(f, rows)
 }
 
-fn limit_row<C>(policy: &Policy<C>, limit: &Limit<C>, routes: String) -> Row {
+fn limit_row<C>(limit: &Limit<C>, routes: String) -> Row {
     let notes = [
         limit.when.as_ref().map(|test| format!("when {test}")),
         limit.unless.as_ref().map(|test| format!("unless {test}")),
-        limit.counts_failures.then(|| "counts failures".into()),
+        (limit.kind == Kind::Failures).then(|| "counts failures".into()),
+        (limit.kind == Kind::Cost).then(|| "counts cost".into()),
+        (limit.cost != 1).then(|| format!("cost {}", limit.cost)),
         limit.variable.as_ref().map(|variable| format!("rate from {variable}")),
-        policy.dry_run.then(|| "dry run".into()),
+        limit.is_trial.then(|| "dry run".into()),
     ];
     let key = limit.key.combinations().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
-    [limit.name.clone(), routes, limit.quota.to_string(), key, joined(notes)]
+    let quota = limit
+        .quota
+        .map_or_else(|| format!("{} at once", limit.algorithm.limit()), |it| it.to_string());
+    let plans = limit.plans.iter().map(|(plan, rate, _)| Some(format!("{rate} on plan {plan}")));
+    [limit.name.to_string(), routes, quota, key, joined(plans.chain(notes))]
 }
 
-fn exception_row<C>(exception: &Exception<C>) -> Row {
-    let settings = &exception.settings;
-    let key = settings.key.iter().map(|(name, value)| match name.parse() {
-        // These may be secrets.
-        Ok(Attribute::Header(_) | Attribute::Path(_)) => Some(format!("one {name}")),
-        _ => Some(format!("{name} {value}")),
+fn override_row(settings: &config::Override) -> Row {
+    let key = settings.key.iter().map(|(name, value)| match name.parse::<Attribute>() {
+        Ok(attribute) if attribute.may_be_secret() => Some(format!("one {name}")),
+        _ => Some(format!("{name} {}", shown(value))),
     });
     let until = settings.until.and_then(|until| jiff::Timestamp::try_from(until).ok());
     let notes = [Some("override".into()), until.map(|until| format!("until {until:.0}"))];
@@ -87,7 +96,7 @@ fn exception_row<C>(exception: &Exception<C>) -> Row {
         settings.burst.map(|burst| format!("burst {burst}")),
         settings.anniversary.map(|day| format!("turns on day {day}")),
     ];
-    [exception.limit.clone(), String::new(), joined(quota), joined(key), joined(notes)]
+    [settings.limit.trim().into(), String::new(), joined(quota), joined(key), joined(notes)]
 }
 
 fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
@@ -98,7 +107,7 @@ fn write_rows(f: &mut fmt::Formatter<'_>, rows: Vec<Row>) -> fmt::Result {
     /// One long list of routes should not widen every row.
     const MAX_PADDING: usize = 48;
 
-    let plain = |cell: String| cell.replace('|', "\\|").replace(char::is_control, " ");
+    let plain = |cell: String| scrubbed(&cell).replace('|', "\\|").replace(char::is_control, " ");
     let mut rows: Vec<Row> = rows.into_iter().map(|row| row.map(plain)).collect();
     let widest =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

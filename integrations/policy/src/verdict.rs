@@ -1,15 +1,19 @@
 //! What was decided, and what to tell the caller.
 
+mod headers;
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Clock, Decision, SystemClock};
+use ratecore::{Decision, SystemClock};
 
-use crate::PolicyName;
-use crate::compile::MAX_FAILURE_LIMITS;
-use crate::limit::Limit;
-use crate::store::Payment;
+pub(crate) use self::headers::ietf_fields;
+use self::headers::whole_seconds;
+pub use self::headers::{Figures, Header};
+use crate::limit::Kind;
+use crate::store::Payments;
+use crate::{LimitName, Meter, PolicyName};
 
 /// What became of a request that a policy applied to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +25,7 @@ pub enum Outcome {
     Rejected,
     /// It is rejected, and its address is blocked as a repeat offender.
     Blocked,
-    /// It is over a limit, but admitted because the policy is on a dry run.
+    /// It is over a limit, but admitted because only trials apply to it.
     DryRun,
 }
 
@@ -50,83 +54,40 @@ impl Outcome {
 pub struct Status {
     /// The policy of the binding limit.
     pub policy: PolicyName,
+    /// The binding limit: of those that deny, the one with the longest wait, and otherwise the one
+    /// with the fewest permits left. It is a trial only if nothing is enforced.
+    pub limit: LimitName,
     /// What became of the request.
     pub outcome: Outcome,
     /// The binding limit's decision.
     pub decision: Decision,
     /// Whether fewer permits are left than the policy's `challenge_below`: time for a CAPTCHA.
     pub needs_challenge: bool,
+    /// The trial that would have refused the request, if there is one.
+    pub refused_by_trial: Option<LimitName>,
 }
 
-/// A response header whose value is a whole number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Header {
-    /// The binding limit.
-    Limit,
-    /// What is left of it.
-    Remaining,
-    /// When all of it is back.
-    Reset,
-    /// The seconds to wait.
-    RetryAfter,
-}
-
-impl Header {
-    const ALL: [Self; 4] = [Self::Limit, Self::Remaining, Self::Reset, Self::RetryAfter];
-
-    /// The name, in lower case.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Limit => "x-ratelimit-limit",
-            Self::Remaining => "x-ratelimit-remaining",
-            Self::Reset => "x-ratelimit-reset",
-            Self::RetryAfter => "retry-after",
-        }
-    }
-}
-
-/// A response's rate limit headers with their values, from [`Verdict::headers`].
-#[derive(Clone, Debug)]
-pub struct Figures {
-    values: [u64; Header::ALL.len()],
-    /// A bit for each header that is still to come.
-    present: u8,
-}
-
-impl Figures {
-    #[inline]
-    fn set(&mut self, header: Header, value: u64) {
-        self.values[header as usize] = value;
-        self.present |= 1 << header as u8;
-    }
-}
-
-impl Iterator for Figures {
-    type Item = (Header, u64);
-
-    #[inline]
-    fn next(&mut self) -> Option<(Header, u64)> {
-        let header = *Header::ALL.get(self.present.trailing_zeros() as usize)?;
-        self.present &= self.present - 1;
-        Some((header, self.values[header as usize]))
-    }
-}
-
-/// The answer to a request.
+/// The answer to a request. Keep it until the response has been sent, or the client has left: the
+/// request is in flight for as long as it lives.
 #[must_use = "a request is limited only if its verdict is obeyed"]
 pub struct Verdict<C = SystemClock> {
     pub(crate) status: Option<Status>,
     /// What to add to the time until reset, if the response has `X-RateLimit-*` headers.
     pub(crate) reset_from: Option<Duration>,
     pub(crate) problem_type: Option<Arc<str>>,
-    pub(crate) attempt: Attempt<C>,
+    pub(crate) ietf: Option<Box<[String; 2]>>,
+    pub(crate) payments: Payments<C>,
+}
+
+/// The verdict on a request that nothing limits.
+impl<C> Default for Verdict<C> {
+    fn default() -> Self {
+        let payments = Payments::none();
+        Self { status: None, reset_from: None, problem_type: None, ietf: None, payments }
+    }
 }
 
 impl<C> Verdict<C> {
-    pub(crate) fn unlimited() -> Self {
-        Self { status: None, reset_from: None, problem_type: None, attempt: Attempt::none() }
-    }
-
     /// What was decided. `None` if the route is exempt or no limit applies.
     #[inline]
     pub fn status(&self) -> Option<&Status> {
@@ -141,9 +102,9 @@ impl<C> Verdict<C> {
     }
 
     /// The headers for the response, whether or not it is a rejection.
-    #[inline]
+    #[inline(always)]
     pub fn headers(&self) -> Figures {
-        let mut figures = Figures { values: [0; 4], present: 0 };
+        let mut figures = Figures::NONE;
         // A caller that an override has made unlimited has no figures.
         if let (Some(Status { decision, .. }), Some(from)) = (&self.status, self.reset_from)
             && decision.limit() != u64::MAX
@@ -158,46 +119,63 @@ impl<C> Verdict<C> {
         figures
     }
 
+    /// The names, in lower case, and values of the IETF's fields, if the configuration asks for them.
+    #[inline]
+    pub fn ietf_headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let values = self.ietf.iter().flat_map(|values| values.iter().map(String::as_str));
+        ["ratelimit", "ratelimit-policy"].into_iter().zip(values)
+    }
+
+    /// Whether it has nothing more to do with the response than give its [`headers`](Self::headers).
+    #[inline]
+    pub fn is_final(&self) -> bool {
+        self.payments.is_empty() && self.ietf.is_none()
+    }
+
     /// Whether a limit counts this request as a failure until told that it [succeeded](Self::succeeded).
     #[inline]
     pub fn counts_failures(&self) -> bool {
-        self.attempt.0[0].is_some()
+        self.payments.has(Kind::Failures)
     }
-}
 
-impl<C: Clock> Verdict<C> {
+    /// Whether a limit counts this request as in flight until the verdict is dropped.
+    pub fn is_in_flight(&self) -> bool {
+        self.payments.has(Kind::InFlight)
+    }
+
     /// Takes the request off the limits that count only failures. It does not wait for a store.
     pub fn succeeded(&mut self) {
-        self.attempt.0.iter_mut().filter_map(Option::take).for_each(Payment::refund);
+        self.answered(200);
+    }
+
+    /// Tells the limits that count only failures how the request was answered.
+    ///
+    /// A status from 400 to 499 is a failure, except 429. A server's error is not the caller's.
+    pub fn answered(&mut self, status: u16) {
+        let has_failed = (400..500).contains(&status) && status != 429;
+        match has_failed {
+            true => self.payments.take(Kind::Failures).for_each(drop),
+            false => self.payments.refund(&[Kind::Failures]),
+        }
+        self.payments.refund(&[Kind::Pending]);
+    }
+
+    /// The meter that takes the request's real cost, if a limit with `count = "cost"` admitted it.
+    #[inline]
+    pub fn take_meter(&mut self) -> Option<Meter>
+    where
+        C: Send + Sync + 'static,
+    {
+        self.payments.has(Kind::Cost).then(|| {
+            let payments = Vec::from_iter(self.payments.take(Kind::Cost));
+            Meter::new(move |cost| payments.into_iter().for_each(|payment| payment.settle(cost)))
+        })
     }
 }
 
 impl<C> fmt::Debug for Verdict<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Verdict").field("status", &self.status).finish_non_exhaustive()
-    }
-}
-
-/// The receipts from limits that count only failures.
-pub(crate) struct Attempt<C>([Option<Payment<C>>; MAX_FAILURE_LIMITS]);
-
-impl<C> Attempt<C> {
-    /// Not a constant, all of whose unused bytes would be copied.
-    #[inline(always)]
-    pub(crate) fn none() -> Self {
-        Self([None, None])
-    }
-
-    /// Keeps what was paid to `limit`, if that counts only failures.
-    ///
-    /// Only a path with two readings can bring more receipts than fit. Those stay charged.
-    #[inline]
-    pub(crate) fn keep(&mut self, limit: &Limit<C>, payment: impl FnOnce() -> Option<Payment<C>>) {
-        if limit.counts_failures
-            && let Some(place) = self.0.iter_mut().find(|place| place.is_none())
-        {
-            *place = payment();
-        }
     }
 }
 
@@ -242,9 +220,4 @@ impl Rejection<'_> {
             .concat(),
         }
     }
-}
-
-#[inline]
-fn whole_seconds(duration: Duration) -> u64 {
-    duration.as_secs().saturating_add(u64::from(duration.subsec_nanos() != 0))
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use ratecore::{Algorithm, AnyAlgorithm, CallerTime, Decision, Limiter, Options, Override};
+use ratecore::{
+    Algorithm, AnyAlgorithm, BudgetTooSmall, CallerTime, Decision, Limiter, Options, Override,
+};
 
 use crate::format::{Id, Stored};
 use crate::known::Known;
@@ -125,6 +127,10 @@ impl Fallback {
         }
         local.owe(&mut debts, id, Owed { permits: cost.saturating_sub(estimate), quota });
         returned
+    }
+
+    pub(crate) fn set_memory_budget(&self, bytes: usize) -> Result<(), BudgetTooSmall> {
+        self.local().map_or(Ok(()), |local| local.limiter.set_memory_budget(bytes))
     }
 
     pub(crate) fn reset(&self, id: Id) {

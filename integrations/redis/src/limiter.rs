@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Algorithm, AnyAlgorithm, Decision, Key, Override};
+use ratecore::{Algorithm, AnyAlgorithm, BudgetTooSmall, Decision, Key, Override};
 use ratecore_algorithms::WallAnchor;
 
 use crate::format::Id;
@@ -186,6 +186,15 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// Ends `key`'s local override now, and says if it had one.
     pub fn remove_local_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
         self.limit.remove_local_override(self.id(key))
+    }
+
+    /// Changes the memory budget of the limiter that decides in an outage, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ratecore::Limiter::set_memory_budget`].
+    pub fn set_memory_budget(&self, bytes: usize) -> Result<(), BudgetTooSmall> {
+        self.limit.fallback.set_memory_budget(bytes)
     }
 
     fn id(&self, key: &(impl Key + ?Sized)) -> Id {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use pin_project_lite::pin_project;
 use ratecore_policy::Verdict;
-use ratecore_policy::ratecore::{Clock, SystemClock};
+use ratecore_policy::ratecore::SystemClock;
 use tower::Service;
 
 use crate::response::Admission;
@@ -27,7 +27,7 @@ pin_project! {
 
 pin_project! {
     #[project = Projected]
-    pub(crate) enum State<S, In, C>
+    enum State<S, In, C>
     where
         S: Service<Request<In>>,
     {
@@ -46,33 +46,52 @@ pub(crate) struct Deciding<S, In, C> {
 }
 
 impl<S: Service<Request<In>>, In, C> ResponseFuture<S, In, C> {
-    pub(crate) fn new(state: State<S, In, C>) -> Self {
-        Self { state }
+    pub(crate) fn deciding(wait: Deciding<S, In, C>) -> Self {
+        Self { state: State::Deciding { wait: Box::new(wait) } }
+    }
+
+    #[inline(always)]
+    pub(crate) fn serving(inner: S::Future, admission: Admission<C>) -> Self {
+        Self { state: State::Serving { inner, admission } }
+    }
+
+    pub(crate) fn ready(response: Response<Bytes>) -> Self {
+        Self { state: State::Ready { response } }
     }
 }
 
 impl<S, In, Out, C> Future for ResponseFuture<S, In, C>
 where
     S: Service<Request<In>, Response = Response<Out>>,
-    C: Clock,
+    C: Send + Sync + 'static,
 {
     type Output = Result<Response<ResponseBody<Out>>, S::Error>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut state = self.project().state;
         loop {
             match state.as_mut().project() {
                 Projected::Deciding { wait } => {
-                    let verdict = ready!(wait.verdict.as_mut().poll(cx));
-                    if let Some(request) = wait.request.take() {
-                        let next = wait.service.obey(verdict, request);
-                        state.set(next);
-                    }
+                    let mut verdict = ready!(wait.verdict.as_mut().poll(cx));
+                    let Deciding { service, request, .. } = &mut **wait;
+                    let mut request = request.take().expect("a verdict comes only once");
+                    let next = match service.layer.refusal(&verdict, &request) {
+                        Some(response) => State::Ready { response },
+                        None => State::Serving {
+                            admission: Admission::new(&mut verdict, request.extensions_mut()),
+                            inner: service.inner.call(request),
+                        },
+                    };
+                    state.set(next);
                 }
                 Projected::Serving { inner, admission } => {
-                    let mut response = ready!(inner.poll(cx))?;
-                    admission.finish(&mut response);
-                    return Poll::Ready(Ok(response.map(ResponseBody::inner)));
+                    let mut response =
+                        ready!(inner.poll(cx)).inspect_err(|_| admission.break_off())?;
+                    let in_flight = admission.finish(&mut response);
+                    return Poll::Ready(Ok(
+                        response.map(|body| ResponseBody::inner(body, in_flight))
+                    ));
                 }
                 Projected::Ready { response } => {
                     return Poll::Ready(Ok(mem::take(response).map(ResponseBody::own)));

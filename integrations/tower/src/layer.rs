@@ -7,10 +7,10 @@ use std::{fmt, mem};
 use bytes::Bytes;
 use http::{Request, Response};
 use ratecore_policy::ratecore::{Clock, SystemClock};
-use ratecore_policy::{Error, Policies, PolicyName, Rejection, Verdict};
+use ratecore_policy::{Error, Policies, PolicyName, Rejection, Standing, Verdict};
 use tower::{Layer, Service};
 
-use crate::future::{Deciding, State};
+use crate::future::Deciding;
 use crate::request::{NO_PEER, View};
 use crate::response::{self, Admission, Protocol};
 use crate::{ResponseBody, ResponseFuture};
@@ -21,7 +21,7 @@ type Reject = dyn Fn(Rejection<'_>) -> Response<Bytes> + Send + Sync;
 ///
 /// It reads an [`Identity`](crate::Identity) from the request's extensions, so it goes inside the
 /// layer that authenticates. For handlers, it leaves a [`Status`](crate::Status) there if a limit
-/// applied. A gRPC call is rejected with `RESOURCE_EXHAUSTED`, and anything else with 429.
+/// applied, and a [`Meter`](crate::Meter) if one counts cost. A gRPC call is rejected with `RESOURCE_EXHAUSTED`, and anything else with 429.
 pub struct RateLimitLayer<C = SystemClock>(Arc<Settings<C>>);
 
 struct Settings<C> {
@@ -65,6 +65,15 @@ impl<C: Clock> RateLimitLayer<C> {
         self.with(self.0.attached, Some(Arc::new(reject)))
     }
 
+    /// The standing of the request's caller on each of its limits, for a usage endpoint. It spends
+    /// nothing. `None` if the peer's address is not known.
+    pub fn standing<B>(
+        &self,
+        request: &Request<B>,
+    ) -> Option<impl Future<Output = Vec<Standing>> + Send + use<B, C>> {
+        Some(self.0.policies.standing_async(&View::new(request, None)?))
+    }
+
     fn with(&self, attached: Option<PolicyName>, reject: Option<Arc<Reject>>) -> Self {
         Self(Arc::new(Settings { policies: self.0.policies.clone(), attached, reject }))
     }
@@ -93,8 +102,8 @@ impl<S, C> Layer<S> for RateLimitLayer<C> {
 /// The service that [`RateLimitLayer`] makes.
 #[derive(Clone, Debug)]
 pub struct RateLimit<S, C = SystemClock> {
-    inner: S,
-    layer: RateLimitLayer<C>,
+    pub(crate) inner: S,
+    pub(crate) layer: RateLimitLayer<C>,
 }
 
 impl<S, C, In, Out> Service<Request<In>> for RateLimit<S, C>
@@ -110,47 +119,55 @@ where
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Request<In>) -> Self::Future {
+    #[inline]
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let Settings { policies, attached, .. } = &*self.layer.0;
         let Some(view) = View::new(&request, attached.as_ref()) else {
             tracing::error!(target: "ratecore", "{NO_PEER}");
-            let response = response::misconfigured(Protocol::of(&request), NO_PEER);
-            return ResponseFuture::new(State::Ready { response });
+            return ResponseFuture::ready(response::misconfigured(Protocol::of(&request), NO_PEER));
         };
         if policies.is_shared() {
             let verdict = policies.check_async(&view);
             let spare = Self { inner: self.inner.clone(), layer: self.layer.clone() };
             let (service, request) = (mem::replace(self, spare), Some(request));
-            let wait = Box::new(Deciding { verdict, service, request });
-            return ResponseFuture::new(State::Deciding { wait });
+            return ResponseFuture::deciding(Deciding { verdict, service, request });
         }
-        let verdict = policies.check(&view);
-        ResponseFuture::new(self.obey(verdict, request))
+        let mut verdict = policies.check(&view);
+        match self.layer.refusal(&verdict, &request) {
+            Some(response) => ResponseFuture::ready(response),
+            None => {
+                let admission = Admission::new(&mut verdict, request.extensions_mut());
+                ResponseFuture::serving(self.inner.call(request), admission)
+            }
+        }
     }
 }
 
-impl<S, C> RateLimit<S, C> {
+impl<C> RateLimitLayer<C> {
+    /// The response to a request that is rejected.
     #[inline(always)]
-    pub(crate) fn obey<In>(
-        &mut self,
-        verdict: Verdict<C>,
-        mut request: Request<In>,
-    ) -> State<S, In, C>
-    where
-        S: Service<Request<In>>,
-    {
-        if let Some(rejection) = verdict.rejection() {
-            let mut response = match (Protocol::of(&request), &self.layer.0.reject) {
-                (Protocol::Http, Some(reject)) => response::custom(reject(rejection)),
-                (protocol, _) => response::rejection(protocol, rejection),
-            };
-            response::add_headers(response.headers_mut(), verdict.headers());
-            return State::Ready { response };
-        }
-        if let Some(&status) = verdict.status() {
-            request.extensions_mut().insert(status);
-        }
-        State::Serving { admission: Admission::new(verdict), inner: self.inner.call(request) }
+    pub(crate) fn refusal<B>(
+        &self,
+        verdict: &Verdict<C>,
+        request: &Request<B>,
+    ) -> Option<Response<Bytes>> {
+        verdict.rejection().map(|rejection| self.reject(verdict, rejection, Protocol::of(request)))
+    }
+
+    #[inline(never)]
+    fn reject(
+        &self,
+        verdict: &Verdict<C>,
+        rejection: Rejection<'_>,
+        protocol: Protocol,
+    ) -> Response<Bytes> {
+        let mut response = match (protocol, &self.0.reject) {
+            (Protocol::Http, Some(reject)) => response::custom(reject(rejection)),
+            (protocol, _) => response::rejection(protocol, rejection),
+        };
+        response::add_headers(response.headers_mut(), verdict.headers());
+        response::add_ietf_headers(response.headers_mut(), verdict);
+        response
     }
 }
 

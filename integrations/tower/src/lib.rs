@@ -38,11 +38,12 @@ mod response;
 #[cfg(feature = "retry")]
 mod retry;
 
-pub use ratecore_policy::{self as policy, Identity, Policies, Status};
+pub use ratecore_policy::{self as policy, Identity, Meter, Policies, Status};
 
 pub use crate::body::ResponseBody;
 pub use crate::future::ResponseFuture;
 pub use crate::layer::{RateLimit, RateLimitLayer};
+pub use crate::request::Cost;
 pub use crate::response::Failed;
 #[cfg(feature = "retry")]
 pub use crate::retry::RetryRateLimited;

@@ -25,12 +25,19 @@ const fn padded() -> [u8; COUNT * WIDTH] {
 /// `HeaderValue::from` allocates. Most limits and waits are small enough to borrow their text.
 #[inline]
 pub(crate) fn header_value(number: u64) -> HeaderValue {
-    if number >= COUNT as u64 {
-        return number.into();
+    // With its length known, checking that the text is fit for a header takes no loop.
+    #[inline(always)]
+    fn digits(number: u64, len: usize) -> HeaderValue {
+        let end = (number as usize + 1) * WIDTH;
+        HeaderValue::from_static(&PADDED[end - len..end])
     }
-    let end = (number as usize + 1) * WIDTH;
-    let len = number.max(1).ilog10() as usize + 1;
-    HeaderValue::from_static(&PADDED[end - len..end])
+    match number {
+        0..10 => digits(number, 1),
+        10..100 => digits(number, 2),
+        100..1_000 => digits(number, 3),
+        1_000..10_000 => digits(number, 4),
+        _ => number.into(),
+    }
 }
 
 #[cfg(test)]

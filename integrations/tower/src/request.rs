@@ -2,12 +2,17 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::{Extensions, HeaderValue};
-use ratecore_policy::{Identity, PolicyName};
+use http::{Extensions, HeaderName, HeaderValue};
+use ratecore_policy::{Identity, PolicyName, Status};
 
 pub(crate) const NO_PEER: &str = "the rate limiter does not know the peer's address. With axum, serve \
     `app.into_make_service_with_connect_info::<SocketAddr>()`. With tonic, turn on ratecore-tower's \
     `tonic` feature. Otherwise put a `SocketAddr` in the request's extensions before this layer.";
+
+/// Put this in a request's extensions, outside the layer, to say what it is expected to cost. It is
+/// what limits with `count = "cost"` charge, until a [`Meter`](crate::Meter) has the real cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost(pub u64);
 
 pub(crate) struct View<'a, B> {
     request: &'a http::Request<B>,
@@ -60,12 +65,24 @@ impl<B> ratecore_policy::Request for View<'_, B> {
         self.request.uri().path()
     }
 
+    fn query(&self) -> Option<&str> {
+        self.request.uri().query()
+    }
+
     fn peer(&self) -> IpAddr {
         self.peer
     }
 
     fn header(&self, name: &str) -> impl DoubleEndedIterator<Item = &[u8]> {
-        self.request.headers().get_all(name).into_iter().map(HeaderValue::as_bytes)
+        let headers = self.request.headers();
+        // A name that is given as text is parsed on each call.
+        let lines = match name {
+            "x-forwarded-for" => {
+                headers.get_all(const { HeaderName::from_static("x-forwarded-for") })
+            }
+            _ => headers.get_all(name),
+        };
+        lines.into_iter().map(HeaderValue::as_bytes)
     }
 
     fn identity(&self) -> Option<&Identity> {
@@ -79,5 +96,13 @@ impl<B> ratecore_policy::Request for View<'_, B> {
 
     fn policy(&self) -> Option<&PolicyName> {
         self.policy
+    }
+
+    fn is_already_limited(&self) -> bool {
+        self.request.extensions().get::<Status>().is_some()
+    }
+
+    fn cost(&self) -> Option<u64> {
+        self.request.extensions().get().map(|&Cost(cost)| cost)
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use ratecore::Decision;
+use ratecore::{Decision, Denial, InFlight};
 
-use crate::compile::Policy;
 use crate::verdict::Outcome;
 
 /// What a store says when it is asked to spend for an address.
@@ -43,20 +42,23 @@ pub(crate) struct Ruling {
 }
 
 impl Ruling {
+    /// `is_own_doing` says whether a rejection should count against the address. It should not if
+    /// others may have spent the limit, or if the address is a proxy's.
     #[inline]
-    pub(crate) fn new<C>(answer: Answer, policy: &Policy<C>) -> Self {
+    pub(crate) fn new(answer: Answer, is_own_doing: impl FnOnce() -> bool) -> Self {
         let decision = match answer {
             Answer::Blocked(denial) => return Self::blocked(denial),
             Answer::Decided(decision) => decision,
         };
-        let (outcome, next_step) = match decision.is_allowed() {
-            true => (Outcome::Admitted, None),
-            false if policy.dry_run => (Outcome::DryRun, None),
-            // The outage may be the only reason for this rejection.
-            false if decision.is_fallback() => (Outcome::Rejected, None),
-            false => (Outcome::Rejected, Some(Step::Strike)),
-        };
-        Self { decision, outcome, next_step }
+        if decision.is_allowed() {
+            return Self { decision, outcome: Outcome::Admitted, next_step: None };
+        }
+        // An outage, a lack of memory or a passing crowd may be the only reason for this rejection.
+        let has_excuse = decision.is_fallback()
+            || decision.is_overflow()
+            || decision.denial() == Some(Denial::Busy);
+        let next_step = (!has_excuse && is_own_doing()).then_some(Step::Strike);
+        Self { decision, outcome: Outcome::Rejected, next_step }
     }
 
     #[inline]
@@ -84,6 +86,20 @@ impl Ruling {
             }
             _ => {}
         }
+    }
+}
+
+/// The `denial` of a limit that counts failures, or one for a second if it may rest on attempts that
+/// are about to succeed. The caller's `pending` attempts, and then its `standing`, were read after it.
+pub(crate) fn unless_pending(
+    denial: Decision,
+    cost: u64,
+    [pending, standing]: [Decision; 2],
+) -> Decision {
+    let may_pass = pending.remaining() < pending.limit() || standing.remaining() >= cost;
+    match may_pass && denial.denial() == Some(Denial::Later) && denial.limit() != 0 {
+        true => denial.denied_as(Denial::Busy, InFlight::RETRY_AFTER),
+        false => denial,
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ratecore::Rate;
-
+use super::values::one_rate;
 use super::{Config, full_name};
 use crate::Error;
 use crate::error::unknown;
@@ -53,8 +52,8 @@ impl Config {
                 if let Some((variable, value)) =
                     candidates.find_map(|name| variables.get_key_value(name))
                 {
-                    let rate = Rate::parse_calendar(unquoted(value));
-                    limit.rate = Some(rate.map_err(|cause| fail(variable, format!("{cause}")))?);
+                    let rate = one_rate(unquoted(value));
+                    limit.rate = Some(rate.map_err(|cause| fail(variable, cause))?);
                     self.source.variables.insert(name, variable.clone());
                 }
             }

@@ -106,7 +106,7 @@ impl Place<'_> {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> Error {
-        let error = Error::new(self.path.join("."), cause);
+        let error = Error::new(crate::secrets::scrubbed(&self.path.join(".")), cause);
         match self.source.offset_of(&self.path) {
             Some(offset) => Error::new(self.source.line_at(offset), error),
             None if self.source.name.is_empty() => error,

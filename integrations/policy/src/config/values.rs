@@ -80,6 +80,8 @@ choice! {
         Requests = "requests",
         /// Every admitted one that does not go on to succeed.
         Failures = "failures",
+        /// Every admitted one, at the cost that the application gives for it.
+        Cost = "cost",
     }
 }
 
@@ -113,6 +115,17 @@ choice! {
         Seconds = "seconds",
         /// The Unix epoch.
         Unix = "unix",
+    }
+}
+
+choice! {
+    /// A version of the IETF's draft on `RateLimit` header fields.
+    IetfDraft, "draft" {
+        /// `RateLimit: "api";r=50;t=30`.
+        #[default]
+        Draft11 = "draft-11",
+        /// `RateLimit: "api";a=50;w=30`.
+        Draft12 = "draft-12",
     }
 }
 
@@ -164,12 +177,21 @@ impl fmt::Display for Treatment {
 }
 
 /// A test of a request. Every part of it must hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Condition {
     /// Whether the request has a tenant, a user or a client.
     pub authenticated: Option<bool>,
     /// For each attribute, the values that it may have, in any letter case.
     pub attributes: BTreeMap<String, Vec<String>>,
+}
+
+/// Leaves out the values, which may be secrets.
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Condition");
+        fields.field("authenticated", &self.authenticated);
+        fields.field("attributes", &self.attributes.keys()).finish_non_exhaustive()
+    }
 }
 
 impl<'de> Deserialize<'de> for Condition {
@@ -233,6 +255,14 @@ pub(super) fn texts<'de, D: Deserializer<'de>>(
         .collect()
 }
 
+pub(super) fn treatments<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<BTreeMap<String, Treatment>, D::Error> {
+    let parse =
+        |(name, text): (String, String)| Ok((name, text.parse().map_err(D::Error::custom)?));
+    texts(input)?.into_iter().map(parse).collect()
+}
+
 pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError>>(
     input: D,
 ) -> Result<T, D::Error> {
@@ -240,7 +270,23 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError>>(
 }
 
 pub(super) fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Rate>, D::Error> {
-    Rate::parse_calendar(&read_text(input)?).map(Some).map_err(D::Error::custom)
+    let text = match Value::deserialize(input)? {
+        list @ Value::Array(_) => one_or_many(list)?.join(";"),
+        value => text(value)?,
+    };
+    one_rate(&text).map(Some).map_err(D::Error::custom)
+}
+
+/// Other limiters take several rates in one text, so that gets an error of its own.
+pub(super) fn one_rate(text: &str) -> Result<Rate, String> {
+    let parts = text.split([',', ';', '|', '&']).flat_map(|part| part.split(" and "));
+    match Vec::from_iter(parts.filter_map(|part| Rate::parse_calendar(part).ok()))[..] {
+        [first, second, ..] => Err(format!(
+            "these are two limits or more; write rate = \"{first}\", and in the same policy \
+             limit.second = {{ rate = \"{second}\", key = ... }}"
+        )),
+        _ => Rate::parse_calendar(text).map_err(|cause| cause.to_string()),
+    }
 }
 
 pub(super) fn zone<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Zone>, D::Error> {

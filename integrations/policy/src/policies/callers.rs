@@ -2,10 +2,12 @@
 
 use std::net::IpAddr;
 
-use ratecore::Clock;
+use ratecore::{Clock, Decision};
 
 use super::{Changes, Policies};
 use crate::overrides::Exception;
+use crate::secrets::scrubbed;
+use crate::store::{answer_all, block_on};
 use crate::{Error, config};
 
 impl<C: Clock> Policies<C> {
@@ -84,6 +86,17 @@ impl<C: Clock> Policies<C> {
         self.caller(limit, key)?.reset()
     }
 
+    /// A caller's standing on one limit, under its override or else the limit's own rate.
+    ///
+    /// # Errors
+    ///
+    /// If `key` is not one of the limit's keys, or the store does not answer.
+    pub fn usage(&self, limit: &str, key: &[(&str, &str)]) -> Result<Decision, Error> {
+        let standing = block_on(answer_all(vec![self.caller(limit, key)?.peek()])).pop();
+        let standing = standing.filter(|standing| !standing.is_fallback());
+        standing.ok_or_else(|| Error::new("usage", "the store does not answer"))
+    }
+
     /// Lifts a repeat offender's block.
     ///
     /// # Errors
@@ -91,12 +104,12 @@ impl<C: Clock> Policies<C> {
     /// If the store does not answer.
     pub fn unblock(&self, address: IpAddr) -> Result<(), Error> {
         let rules = self.rules();
-        rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.prefix.key(address)))
+        rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.clients.prefix.key(address)))
     }
 
     fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
         Exception::new(settings, &self.rules())
-            .map_err(|cause| Error::new(settings.limit.escape_debug(), cause))
+            .map_err(|cause| Error::new(scrubbed(&settings.limit), cause))
     }
 
     fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<Exception<C>, Error> {

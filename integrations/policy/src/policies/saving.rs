@@ -62,8 +62,9 @@ impl<C: Clock> Saver<C> {
             while stopped.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let start = std::time::Instant::now();
                 let _ = job.save();
-                // However slow the disk, the thread rests for at least half of the time.
-                wait = interval.saturating_sub(start.elapsed()).max(start.elapsed());
+                // The next save should end within one interval of this one's start. But however
+                // slow the disk, the thread rests for half of the time.
+                wait = interval.saturating_sub(3 * start.elapsed()).max(start.elapsed());
             }
         };
         let thread = thread::Builder::new().name("ratecore-state".into()).spawn(keep_saving)?;
@@ -119,9 +120,9 @@ impl<C: Clock> Job<C> {
 
 fn draft_of<'f, C: Clock>(file: &'f mut StateFile, rules: &Rules<C>) -> io::Result<Draft<'f>> {
     let mut draft = file.draft()?;
-    for limit in rules.limits() {
-        draft.add(&limit.ledger.usage)?;
-        draft.index.starts.insert(limit.ledger.usage.name.clone(), limit.ledger.started);
+    for limit in rules.limits().filter(|limit| limit.quota.is_some()) {
+        draft.add(&limit.account.usage)?;
+        draft.index.starts.insert(limit.account.usage.name.clone(), limit.account.started);
     }
     if let Some(blocks) = &rules.blocks {
         draft.add(blocks.strikes())?;

@@ -4,6 +4,16 @@ use std::str::FromStr;
 
 use super::path::{self, MAX_LITERAL, MAX_SEGMENTS};
 
+/// IANA's registry, and the two that caches take.
+#[rustfmt::skip]
+const METHODS: [&str; 42] = [
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY", "ACL",
+    "BASELINE-CONTROL", "BIND", "CHECKIN", "CHECKOUT", "COPY", "LABEL", "LINK", "LOCK", "MERGE",
+    "MKACTIVITY", "MKCALENDAR", "MKCOL", "MKREDIRECTREF", "MKWORKSPACE", "MOVE", "ORDERPATCH", "PRI",
+    "PROPFIND", "PROPPATCH", "REBIND", "REPORT", "SEARCH", "UNBIND", "UNCHECKOUT", "UNLINK", "UNLOCK",
+    "UPDATE", "UPDATEREDIRECTREF", "VERSION-CONTROL", "PURGE", "BAN",
+];
+
 #[derive(Clone, Debug)]
 pub(super) enum Segment {
     Literal {
@@ -29,15 +39,21 @@ impl FromStr for Pattern {
     fn from_str(text: &str) -> Result<Self, String> {
         let refuse = |cause: &str| Err(format!("the route {text:?} {cause}"));
         let (method, path) = match *text.split_whitespace().collect::<Vec<_>>() {
-            [path] | ["*", path] if path.starts_with('/') => (None, path),
-            [method, path]
-                if path.starts_with('/')
-                    && method.bytes().all(|byte| byte.is_ascii_alphabetic()) =>
-            {
-                (Some(method.to_ascii_uppercase()), path)
-            }
+            [path] if path.starts_with('/') => (None, path),
+            [method, path] if path.starts_with('/') => match method.to_ascii_uppercase() {
+                any if ["*", "ANY", "ALL"].contains(&any.as_str()) => (None, path),
+                known if METHODS.contains(&known.as_str()) => (Some(known), path),
+                _ => {
+                    return refuse(
+                        r#"does not start with one HTTP method; write each as in "POST /login", or "/login" for all"#,
+                    );
+                }
+            },
             _ => return refuse(r#"is not a path with an optional method, such as "POST /login""#),
         };
+        if [",/", ";/", "|/"].iter().any(|it| path.contains(it)) || path.ends_with([',', ';']) {
+            return refuse(r#"is several routes; write a list, as in ["/login", "/signup"]"#);
+        }
         let mut segments = Vec::new();
         for written in path.split('/').filter(|segment| !segment.is_empty()) {
             if matches!(segments.last(), Some(Segment::Rest)) {
@@ -45,9 +61,11 @@ impl FromStr for Pattern {
             }
             let name = written.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
             segments.push(match name.filter(|name| !name.is_empty() && !name.contains(['{', '}'])) {
-                Some(name) if name.starts_with('*') => Segment::Rest,
-                Some(name) => Segment::Parameter(name.to_ascii_lowercase()),
-                None if written.contains(['{', '}', '*', '<']) || written.starts_with(':') => {
+                Some(name) => match wildcard(name) {
+                    Some(segment) => segment,
+                    None => return refuse("has a wildcard of another form than {name} or {*rest}"),
+                },
+                None if is_foreign_wildcard(written) => {
                     return refuse("has a wildcard that is not a whole segment of the form {name} or {*rest}");
                 }
                 None if written.contains(['?', '#']) => return refuse("has a query or fragment; give the path alone"),
@@ -63,6 +81,30 @@ impl FromStr for Pattern {
         }
         Ok(Self { method, path: path.into(), segments })
     }
+}
+
+/// What is between a segment's braces, as axum or another framework writes it.
+fn wildcard(text: &str) -> Option<Segment> {
+    let (name, kind) = text.split_once([':', '=']).unwrap_or((text, ""));
+    let takes_the_rest = name.starts_with('*')
+        || name.ends_with(['*', '+'])
+        || name.ends_with("...")
+        || ["path", ".*", ".+", "**"].contains(&kind);
+    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
+    match takes_the_rest {
+        true => Some(Segment::Rest),
+        false => (is_plain && !text.ends_with('?'))
+            .then(|| Segment::Parameter(name.to_ascii_lowercase())),
+    }
+}
+
+/// Whether a segment without braces around it is some framework's wildcard, or a regular expression.
+fn is_foreign_wildcard(segment: &str) -> bool {
+    segment.contains(['{', '}', '*', '<', '[', ']', '|', '^', '\\'])
+        || segment.starts_with([':', '('])
+        || segment.ends_with('$')
+        || segment.contains("...")
+        || segment.contains(".+")
 }
 
 impl Pattern {

@@ -1,71 +1,176 @@
-//! Answers a request's questions from this process's memory, without waiting or allocating.
+//! Answers a request's questions from this process's memory, without waiting.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use ratecore::{Clock, Decision, check_all};
 
-use super::Payment;
-use crate::Request;
+use super::{Payment, Payments};
 use crate::attribute::Facts;
 use crate::block::Blocks;
-use crate::check::{Answer, Claim, Claims, MAX_CLAIMS, Question, Ruling, Step};
+use crate::check::{Answer, Claim, Claims, MAX_CLAIMS, Ruling, Step, unless_pending};
 use crate::compile::Rules;
-use crate::observe::Offender;
-use crate::verdict::{Attempt, Verdict};
+use crate::limit::Kind;
+use crate::observe::Present;
+use crate::quota::as_told;
 use crate::wall_clock::WallClock;
+use crate::{Request, Verdict};
 
+#[inline(always)]
 pub(crate) fn check<C: Clock>(
     rules: &Rules<C>,
     request: &impl Request,
     clock: &WallClock<C>,
 ) -> Verdict<C> {
-    let (facts, mut claims) = (rules.facts(request), Claims::new());
-    let Some(Question { claims, blocks }) = rules.question(&facts, &mut claims) else {
-        return Verdict::unlimited();
-    };
-    let (first, check) = (&claims[0], || Check { rules, facts: &facts, blocks, clock });
-    if let Some(blocked) = blocks.and_then(|it| Answer::of_term(it.terms().local.peek(&facts.ip))) {
-        return check().finish(first, blocked);
+    let (facts, mut claims) = (rules.clients.facts(request), Claims::new());
+    rules.gather(&facts, &mut claims);
+    let check = Check { rules, facts: &facts, clock };
+    match &claims[..] {
+        [claim @ Claim { limit, route, .. }]
+            if limit.is_plain(&facts)
+                && rules.trial_routes.is_none()
+                && check.block().is_none() =>
+        {
+            let caller = facts.by(*route);
+            let decision =
+                limit.account.usage.local.check_n(&limit.key.caller(&caller), limit.cost);
+            check.finish(claim, Answer::Decided(decision))
+        }
+        claims => check.in_full(claims),
     }
-    if claims.len() == 1 && !first.limit.counts_failures {
-        let Claim { limit, route, .. } = *first;
-        let decision = limit.ledger.usage.local.check(&limit.key.caller(&facts.by(route)));
-        return check().finish(first, Answer::Decided(decision));
-    }
-    check().together(claims)
 }
 
-/// A request that limits apply to.
 struct Check<'a, C, R> {
     rules: &'a Rules<C>,
     facts: &'a Facts<'a, R>,
-    blocks: Option<&'a Blocks<C>>,
     clock: &'a WallClock<C>,
 }
 
-impl<C: Clock, R: Request> Check<'_, C, R> {
+/// The position of the claim that had the say, its decision, and what is still open if it allowed.
+pub(super) type Charged<C> = (usize, Decision, Payments<C>);
+
+impl<'a, C: Clock, R: Request> Check<'a, C, R> {
+    #[inline(always)]
+    fn block(&self) -> Option<Answer> {
+        self.rules.blocks.as_ref().and_then(|blocks| term_of(blocks, self.facts.ip))
+    }
+
     #[inline(never)]
-    fn together(self, claims: &[Claim<'_, C>]) -> Verdict<C> {
-        let mut attempt = Attempt::none();
-        let (claim, decision) = charge_together(claims, self.facts, &mut attempt);
-        Verdict { attempt, ..self.finish(claim, Answer::Decided(decision)) }
+    fn in_full(&self, claims: &[Claim<'a, C>]) -> Verdict<C> {
+        let mut verdict = match claims.first().map(|first| (first, self.block())) {
+            None => Verdict::default(),
+            Some((first, Some(blocked))) => self.finish(first, blocked),
+            Some(_) => {
+                let (binding, decision, payments) = self.charge(claims);
+                Verdict { payments, ..self.finish(&claims[binding], Answer::Decided(decision)) }
+            }
+        };
+        if self.rules.trial_routes.is_some() {
+            let mut trials = Claims::new();
+            self.rules.gather_trials(self.facts, &mut trials);
+            trials.retain(|trial| verdict.concerns(trial.policy));
+            if !trials.is_empty() {
+                let (binding, decision, payments) = self.charge(&trials);
+                let trial = &trials[binding];
+                let offender = Present { rules: self.rules, facts: self.facts, claim: trial };
+                verdict.add_trial(
+                    (trial.policy, trial.limit),
+                    (decision, payments),
+                    self.clock,
+                    &offender,
+                );
+            }
+        }
+        verdict
     }
 
     #[inline(always)]
-    fn finish(self, &Claim { policy, limit, .. }: &Claim<'_, C>, answer: Answer) -> Verdict<C> {
-        let Self { rules, facts, blocks, clock } = self;
-        let mut ruling = Ruling::new(answer, policy);
-        while let Some((step, blocks)) = ruling.next_step().zip(blocks) {
+    fn finish(&self, claim: &Claim<'a, C>, answer: Answer) -> Verdict<C> {
+        let Self { rules, facts, clock } = *self;
+        let offender = Present { rules, facts, claim };
+        let mut ruling = Ruling::new(answer, || offender.may_earn_strikes());
+        while let Some((step, blocks)) = ruling.next_step().zip(rules.blocks.as_ref()) {
             ruling.advance(take(step, blocks, facts.ip));
         }
-        let offender = || Offender::new(facts.request, &rules.routes, facts.address);
-        rules.conclude((policy, limit), ruling, || clock.unix_time(), offender)
+        rules.conclude((claim.policy, claim.limit), ruling, clock, &offender)
+    }
+
+    /// Charges all of `claims` or none. There must be at least one.
+    fn charge(&self, claims: &[Claim<'a, C>]) -> Charged<C> {
+        let (place, held, mut payments) = hold_in_flight(claims, self.facts);
+        let rates = || claims.iter().enumerate().filter(|(_, it)| it.limit.kind != Kind::InFlight);
+        if !held.is_allowed() || rates().next().is_none() {
+            return (place, held, payments);
+        }
+        let mut terms = ArrayVec::<_, MAX_CLAIMS>::new();
+        for (_, Claim { limit, route, .. }) in rates() {
+            let facts = self.facts.by(*route);
+            terms.push((limit.plan_for(&facts, self.clock), facts));
+        }
+        let mut callers = ArrayVec::<_, MAX_CLAIMS>::new();
+        callers.extend(
+            rates().zip(&terms).map(|((_, claim), (_, facts))| claim.limit.key.caller(facts)),
+        );
+        let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
+        for (((_, Claim { limit, .. }), (plan, _)), caller) in rates().zip(&terms).zip(&callers) {
+            let cost = limit.cost_of(self.facts.request);
+            requests.push(limit.account.usage.local.under(plan).request(caller, cost));
+        }
+        let outcome = check_all(requests.as_mut_slice());
+        let position = outcome.binding.unwrap_or(0);
+        let (binding, Claim { limit, .. }) = rates().nth(position).unwrap_or((0, &claims[0]));
+        if outcome.decision.is_allowed() {
+            for ((_, Claim { limit, .. }), request) in rates().zip(requests.drain(..)) {
+                payments.keep(limit.kind, || Some(Payment::local(limit, request.receipt()?)));
+            }
+            return (binding, as_told(outcome.decision), payments);
+        }
+        let decision = match claims.get(binding + 1).filter(|next| next.limit.kind == Kind::Pending)
+        {
+            None => outcome.decision,
+            Some(pending) => {
+                let (caller, plan) = (&callers[position], &terms[position].0);
+                let pending = pending.limit.account.usage.local.check_n(caller, 0);
+                let standing = limit.account.usage.local.under(plan).check_n(caller, 0);
+                unless_pending(outcome.decision, limit.cost, [pending, standing])
+            }
+        };
+        (binding, decision, Payments::none())
     }
 }
 
+/// Takes a place under each of the claims that limits requests in flight, or under none. These come
+/// first, since a place costs nothing to give back.
+pub(super) fn hold_in_flight<C: Clock>(
+    claims: &[Claim<'_, C>],
+    facts: &Facts<'_, impl Request>,
+) -> Charged<C> {
+    let (mut binding, mut tightest, mut payments) = (0, Decision::unlimited(), Payments::none());
+    for (position, &Claim { limit, route, .. }) in claims.iter().enumerate() {
+        if limit.kind == Kind::InFlight {
+            let facts = facts.by(route);
+            let caller = limit.key.caller(&facts);
+            let (decision, receipt) =
+                limit.account.usage.local.request(&caller, 1).check_refundable();
+            if !decision.is_allowed() {
+                return (position, decision, Payments::none());
+            }
+            payments.keep(limit.kind, || Some(Payment::local(limit, receipt?)));
+            if decision.is_tighter_than(&tightest) {
+                (binding, tightest) = (position, decision);
+            }
+        }
+    }
+    (binding, tightest, payments)
+}
+
+#[inline(never)]
+fn term_of<C: Clock>(blocks: &Blocks<C>, ip: IpAddr) -> Option<Answer> {
+    Answer::of_term(blocks.terms().local.peek(&ip))
+}
+
 /// The block was looked at an instant ago, so a strike does not look again.
+#[inline(never)]
 fn take<C: Clock>(step: Step, blocks: &Blocks<C>, ip: IpAddr) -> Answer {
     Answer::Decided(match step {
         Step::Strike => blocks.strikes().local.check(&ip),
@@ -74,28 +179,4 @@ fn take<C: Clock>(step: Step, blocks: &Blocks<C>, ip: IpAddr) -> Answer {
             blocks.terms().local.check(&ip)
         }
     })
-}
-
-/// Charges all of `claims` or none, and returns the binding one. There must be at least one.
-fn charge_together<'c, 'a, C: Clock>(
-    claims: &'c [Claim<'a, C>],
-    facts: &Facts<'_, impl Request>,
-    attempt: &mut Attempt<C>,
-) -> (&'c Claim<'a, C>, Decision) {
-    let mut readings = ArrayVec::<_, MAX_CLAIMS>::new();
-    readings.extend(claims.iter().map(|claim| facts.by(claim.route)));
-    let mut callers = ArrayVec::<_, MAX_CLAIMS>::new();
-    callers
-        .extend(claims.iter().zip(&readings).map(|(claim, facts)| claim.limit.key.caller(facts)));
-    let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
-    for (claim, caller) in claims.iter().zip(&callers) {
-        requests.push(claim.limit.ledger.usage.local.request(caller, 1));
-    }
-    let outcome = check_all(requests.as_mut_slice());
-    for (&Claim { limit, .. }, request) in claims.iter().zip(requests.drain(..)) {
-        attempt.keep(limit, || {
-            request.receipt().map(|receipt| Payment::Local(Arc::clone(&limit.ledger), receipt))
-        });
-    }
-    (&claims[outcome.binding.unwrap_or(0)], outcome.decision)
 }

@@ -4,19 +4,24 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use ratecore::{Options, Override};
+use ratecore::{BudgetTooSmall, Decision, Options, Override};
 
+use super::Peek;
 use crate::compile::Rules;
 use crate::config::{self, OnOutage, Place};
+use crate::wall_clock::WallClock;
 use crate::{Error, Verdict};
 
 pub(crate) enum Store {}
 
 pub(crate) enum Receipt {}
 
-pub(super) struct Limiter<K, A>(Infallible, PhantomData<fn(K, A)>);
+pub(crate) struct Request(Infallible);
+
+pub(crate) struct Limiter<K, A>(Infallible, PhantomData<fn(K, A)>);
 
 impl Store {
     pub(crate) fn open(
@@ -31,12 +36,7 @@ impl Store {
         match *self {}
     }
 
-    pub(crate) fn check<C, R>(
-        &self,
-        _: Arc<Rules<C>>,
-        _: &R,
-        _: impl FnOnce() -> Duration,
-    ) -> Verdict<C> {
+    pub(crate) fn check<C, R>(&self, _: Arc<Rules<C>>, _: &R, _: &WallClock<C>) -> Verdict<C> {
         match *self {}
     }
 
@@ -44,7 +44,7 @@ impl Store {
         &self,
         _: Arc<Rules<C>>,
         _: &R,
-        _: impl FnOnce() -> Duration,
+        _: Arc<WallClock<C>>,
     ) -> std::future::Ready<Verdict<C>> {
         match *self {}
     }
@@ -65,6 +65,18 @@ impl Store {
 }
 
 impl<K, A> Limiter<K, A> {
+    pub(super) fn under(&self, _: Option<&A>) -> &Self {
+        match self.0 {}
+    }
+
+    pub(super) fn request<Q>(&self, _: &Q, _: u64) -> Request {
+        match self.0 {}
+    }
+
+    pub(super) fn set_memory_budget(&self, _: usize) -> Result<(), BudgetTooSmall> {
+        match self.0 {}
+    }
+
     pub(super) fn set_quota(&self, _: A) {
         match self.0 {}
     }
@@ -96,6 +108,24 @@ pub(super) fn wait_for<T>(_: &str, change: Change<T>) -> Result<T, Error> {
     change
 }
 
-pub(super) fn refund(receipt: Receipt) {
+pub(super) fn settle(receipt: Receipt, _: u64) {
     match receipt {}
+}
+
+pub(crate) async fn answer_all(peeks: Vec<Peek>) -> Vec<Decision> {
+    let answer = |peek| match peek {
+        Peek::Local(decision) => decision,
+        Peek::Shared(request) => match request.0 {},
+    };
+    peeks.into_iter().map(answer).collect()
+}
+
+/// Without a store, no future has anything to wait for.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return output;
+        }
+    }
 }

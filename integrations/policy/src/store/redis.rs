@@ -7,15 +7,18 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Algorithm, Clock, ManualClock, Options};
-use ratecore_redis::{EPOCH, block_on};
-pub(super) use ratecore_redis::{Limiter, Receipt};
+use futures_util::future::join_all;
+use ratecore::{Algorithm, Clock, Decision, ManualClock, Options};
+use ratecore_redis::EPOCH;
+pub(crate) use ratecore_redis::{Limiter, Receipt, Request, block_on};
 
 use self::inquiry::Inquiry;
 use self::worker::{SeenThrough, Worker};
+use super::Peek;
 use crate::compile::Rules;
 use crate::config::{self, OnOutage, Place};
-use crate::{Error, Request, Verdict};
+use crate::wall_clock::WallClock;
+use crate::{Error, Verdict};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -76,20 +79,21 @@ impl Store {
     pub(crate) fn check<C: Clock>(
         &self,
         rules: Arc<Rules<C>>,
-        request: &impl Request,
-        unix_time: impl FnOnce() -> Duration,
+        request: &impl crate::Request,
+        clock: &WallClock<C>,
     ) -> Verdict<C> {
-        block_on(verdict(Inquiry::new(self, rules, request), unix_time))
+        block_on(Inquiry::new(self, rules, request, clock).verdict(clock))
     }
 
     /// The check goes on if the future is dropped, so hanging up does not dodge a strike.
     pub(crate) fn check_async<C: Clock + Send + Sync + 'static>(
         &self,
         rules: Arc<Rules<C>>,
-        request: &impl Request,
-        unix_time: impl FnOnce() -> Duration + Send + 'static,
+        request: &impl crate::Request,
+        clock: Arc<WallClock<C>>,
     ) -> SeenThrough<Verdict<C>> {
-        self.worker.see_through(verdict(Inquiry::new(self, rules, request), unix_time))
+        let inquiry = Inquiry::new(self, rules, request, &clock);
+        self.worker.see_through(async move { inquiry.verdict(&clock).await })
     }
 
     /// The Unix time from which every instance lays its windows.
@@ -113,19 +117,20 @@ impl Store {
     }
 }
 
-async fn verdict<C: Clock>(
-    inquiry: Option<Inquiry<C>>,
-    unix_time: impl FnOnce() -> Duration,
-) -> Verdict<C> {
-    match inquiry {
-        Some(inquiry) => inquiry.verdict(unix_time).await,
-        None => Verdict::unlimited(),
+/// All in one round trip.
+pub(crate) async fn answer_all(peeks: Vec<Peek>) -> Vec<Decision> {
+    async fn answer(peek: Peek) -> Decision {
+        match peek {
+            Peek::Local(decision) => decision,
+            Peek::Shared(request) => request.peek().await,
+        }
     }
+    join_all(peeks.into_iter().map(answer)).await
 }
 
-/// The refund starts at once. Its future would only say how it went.
-pub(super) fn refund(receipt: Receipt) {
-    drop(receipt.refund());
+/// Settling starts at once. Its future would only say how it went.
+pub(super) fn settle(receipt: Receipt, cost: u64) {
+    drop(receipt.settle(cost));
 }
 
 /// Blocks until Redis confirms a change, or the timeout passes.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use ratecore::{Algorithm, Clock, Key, Limiter, NoRoom, Options, Override, Stats};
+use ratecore::{Algorithm, Clock, Decision, Key, Limiter, NoRoom, Options, Override, Stats};
 
 use super::redis::{self, Store, wait_for};
 use crate::Error;
@@ -31,9 +31,16 @@ pub(crate) fn options(memory: usize, place: &Place<'_>) -> Result<Options, Error
     Options::new().memory_budget(memory).map_err(|cause| place.at("memory").error(cause))
 }
 
-pub(crate) fn same_memory(old: usize, new: usize, place: &Place<'_>) -> Result<(), Error> {
-    let cause = "a memory budget cannot change without a restart, which forgets the usage";
-    if old == new { Ok(()) } else { Err(place.at("memory").error(cause)) }
+/// For a limiter that only keeps records. In an outage, `deny-all` must not make every address look
+/// blocked, or every attempt pending.
+pub(crate) fn lenient(on_outage: OnOutage) -> OnOutage {
+    if on_outage == OnOutage::DenyAll { OnOutage::AdmitAll } else { on_outage }
+}
+
+/// A key's standing, or the question that a store has yet to be asked.
+pub(crate) enum Peek {
+    Local(Decision),
+    Shared(redis::Request),
 }
 
 impl<C: Clock + Clone> Backend<'_, C> {
@@ -45,26 +52,38 @@ impl<C: Clock + Clone> Backend<'_, C> {
         options: Options,
         on_outage: fn(OnOutage) -> OnOutage,
     ) -> Result<Usage<K, A, C>, Error> {
-        let shared = self.store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage));
+        // Requests in flight are each instance's own.
+        let store = self.store.filter(|_| algorithm.refills());
+        let shared = store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage));
         let mut local = Limiter::with_options(algorithm, self.clock.clone(), options);
         self.saved.iter().try_for_each(|saved| saved.restore(name, &mut local))?;
         Ok(Usage { name: name.into(), local, shared })
     }
 
-    /// The Unix time from which a limit that is new to this process at `now` lays its windows.
-    pub(crate) fn start(&self, name: &str, now: Duration) -> Duration {
+    /// The Unix time from which a limit that is new to this process lays its windows.
+    pub(crate) fn start(&self, name: &str) -> Duration {
         let earlier = self.saved.and_then(|saved| saved.start_of(name));
-        earlier.or(self.store.map(Store::epoch)).unwrap_or(now)
+        earlier.or(self.store.map(Store::epoch)).unwrap_or_else(|| self.clock.unix_time())
     }
 }
 
 impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
-    pub(crate) fn set_quota(&self, algorithm: A) -> Result<(), NoRoom> {
+    /// [`options`] has already accepted `memory`.
+    pub(crate) fn configure(&self, algorithm: A, memory: usize) -> Result<(), NoRoom> {
+        let _ = self.local.set_memory_budget(memory);
         if let Some(shared) = &self.shared {
+            let _ = shared.set_memory_budget(memory);
             shared.set_quota(algorithm);
             return Ok(());
         }
         self.local.set_quota(algorithm)
+    }
+
+    pub(crate) fn peek(&self, key: &impl Key<Owned = K>, plan: Option<&A>) -> Peek {
+        match &self.shared {
+            Some(shared) => Peek::Shared(shared.under(plan).request(key, 0)),
+            None => Peek::Local(self.local.under(plan).check_n(key, 0)),
+        }
     }
 
     /// Sets an override for this instance alone.

@@ -12,7 +12,7 @@ use crate::support::{App, Call, api, assert_mentions, call};
 const FILE: &str = "
 fallback = 'shut'
 block = { after = '2/min', duration = '1h' }
-policy.shut.limit.all = { rate = '0/min', key = 'all' }
+policy.shut.limit.all = { rate = '0/min', key = 'ip' }
 policy.hook = { rate = '1/min', key = 'path:token', routes = 'POST /in/hook/{token}' }
 policy.trial = { rate = '0/min', key = 'ip', routes = '/trial', dry_run = true }
 ";
@@ -75,7 +75,8 @@ fn outcomes_are_counted_by_policy_across_a_reload() {
     let (app, recorder) = (App::new(FILE), PrometheusBuilder::new().build_recorder());
     metrics::with_local_recorder(&recorder, || {
         for _ in 0..4 {
-            drop((app.check(&call("POST /in/hook/s3cret")), app.check(&call("/trial"))));
+            drop(app.check(&call("POST /in/hook/s3cret")));
+            drop(app.check(&call("/trial").by("192.0.2.2")));
             app.reload(FILE).unwrap();
         }
     });

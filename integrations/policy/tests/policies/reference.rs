@@ -31,16 +31,16 @@ fn code_builds_the_same_configuration() {
 #[test]
 fn the_table_shows_what_is_in_force_but_no_secret() {
     let file = api("routes = '/in/{token}'\nrate = '3/min'\nkey = 'path:token'
-        limit.b = { rate = '9/s', key = 'all', unless = { 'header:pass' = 'secret' } }
+        limit.b = { rate = '9/s', key = 'all', unless = { 'header:pass' = 'secret', plan = 'a|b' } }
         [[override]]\nlimit = 'api'\nkey = { 'path:token' = 'secret' }\nrate = 'unlimited'");
-    let table = App::new(&format!("exempt = '/a|b'\n{file}")).table();
+    let table = App::new(&format!("exempt = '/a'\n{file}")).table();
     let expected = r"
-| Limit    | Routes                  | Quota                            | Key                 | Notes                           |
-| -------- | ----------------------- | -------------------------------- | ------------------- | ------------------------------- |
-| api      | /in/{token}, all others | 3/min strict-window, 60 segments | path:token, else ip |                                 |
-| api.b    | the same                | 9/s strict-window, 60 segments   | all                 | unless header:pass is as listed |
-| api      |                         | unlimited                        | one path:token      | override                        |
-| (exempt) | /a\|b                   | unlimited                        |                     |                                 |
+| Limit    | Routes                  | Quota                            | Key                 | Notes                                            |
+| -------- | ----------------------- | -------------------------------- | ------------------- | ------------------------------------------------ |
+| api      | /in/{token}, all others | 3/min strict-window, 60 segments | path:token, else ip |                                                  |
+| api.b    | the same                | 9/s strict-window, 60 segments   | all                 | unless header:pass is as listed and plan is a\|b |
+| api      |                         | unlimited                        | one path:token      | override                                         |
+| (exempt) | /a                      | unlimited                        |                     |                                                  |
 ";
     assert_eq!(table, expected.trim_start());
 }

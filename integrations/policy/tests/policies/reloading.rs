@@ -30,7 +30,7 @@ fn a_bad_reload_changes_nothing() {
     for (rest, cause) in [
         ("[", "line 5"),
         ("", "attached in code"),
-        (&format!("memory = '1MiB'\n{inner}"), "restart"),
+        (&format!("memory = '1KiB'\n{inner}"), "too small"),
         (&bad_override, "no limit"),
     ] {
         let app = App::new(&api(&format!("{LIMIT}\n{inner}")));

@@ -22,6 +22,7 @@ use tokio::net::TcpListener;
 #[cfg(unix)]
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 
 /// How long open requests may take to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(5);
@@ -29,7 +30,8 @@ const GRACE: Duration = Duration::from_secs(5);
 const DEMO_ONLY: &str = "For the demo only, identity is whatever the X-Demo-* headers say: X-Demo-Tenant, \
     X-Demo-User, X-Demo-Client, X-Demo-Username, X-Demo-Plan, or X-Demo-NAME for app:NAME. Anyone can \
     send those, so a real application takes identity from its own authentication. X-Demo-Status: 401 \
-    makes a request fail.";
+    makes a request fail, X-Demo-Cost gives its estimate and X-Demo-Real-Cost its real cost. /usage \
+    shows the caller's standing, and /refused who is refused most.";
 
 /// Serves a rate limit policy file. SIGHUP reloads it, and SIGTERM or Ctrl-C saves its state and stops.
 #[derive(Clone, Parser)]
@@ -84,8 +86,12 @@ async fn run(args: Args) -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    let app = app::build(policies.clone(), &args.attach)?
-        .route("/metrics", get(async move || metrics.render()));
+    let watched = policies.clone();
+    let scrape = async move || {
+        let _ = spawn_blocking(move || watched.record_gauges()).await;
+        metrics.render()
+    };
+    let app = app::build(policies.clone(), &args.attach)?.route("/metrics", get(scrape));
 
     #[cfg(unix)]
     reload_on_hangup(policies.clone(), args.clone())?;
@@ -127,10 +133,13 @@ fn reload_on_hangup(policies: Policies, args: Args) -> std::io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
-            match args.load().and_then(|config| policies.reload(&config)) {
-                Ok(()) => tracing::info!("reloaded\n{policies}"),
+            // Reading and applying a large file takes too long for a thread that serves requests.
+            let (policies, args) = (policies.clone(), args.clone());
+            let reload = move || match args.load().and_then(|config| policies.reload(&config)) {
+                Ok(()) => tracing::info!("reloaded"),
                 Err(error) => tracing::error!("kept the old configuration: {error}"),
-            }
+            };
+            let _ = spawn_blocking(reload).await;
         }
     });
     Ok(())

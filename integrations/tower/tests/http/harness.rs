@@ -10,6 +10,7 @@ use http::{HeaderMap, Request};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use ratecore_redis_servers::Server;
 use ratecore_tower::policy::Config;
 use ratecore_tower::policy::ratecore::ManualClock;
 use ratecore_tower::{Policies, RateLimitLayer};
@@ -51,8 +52,17 @@ pub(crate) fn layer(toml: &str) -> RateLimitLayer<Clock> {
     RateLimitLayer::new(policies(&config(toml), Clock::default()))
 }
 
-fn policies(config: &Config, clock: Clock) -> Policies<Clock> {
+pub(crate) fn policies(config: &Config, clock: Clock) -> Policies<Clock> {
     Policies::with_clock(config, clock, seconds_in(0)).unwrap()
+}
+
+/// Runs `test` on a file as it is, and then with a `[store]` added. It is given the file's text.
+pub(crate) async fn in_both_stores(toml: &str, test: impl AsyncFn(&str)) {
+    test(toml).await;
+    let Some(server) = Server::start() else { return };
+    println!("through Redis");
+    logs::take();
+    test(&format!("{toml}\n[store]\nurl = '{}'\ntimeout = '10s'\n", server.url())).await;
 }
 
 pub(crate) async fn listen() -> (TcpListener, SocketAddr) {
@@ -130,7 +140,9 @@ impl Call {
     pub(crate) fn header(&self, name: &str, value: &str) -> Self {
         let mut call = self.clone();
         let name = http::HeaderName::try_from(name).unwrap();
-        call.request.headers_mut().insert(name, value.parse().unwrap());
+        call.request
+            .headers_mut()
+            .insert(name, http::HeaderValue::from_bytes(value.as_bytes()).unwrap());
         call
     }
 

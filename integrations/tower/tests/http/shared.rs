@@ -90,6 +90,7 @@ async fn a_callers_key_has_the_name_that_format_1_gives_it() {
         server.keys(),
         [
             "ratecore:v1:api.user:64e932b47a9cc8561e627cbadaa4dcf0",
+            "ratecore:v1:login.lockout/pending:ae1ffe9a1720697daec652e420a8d8c3",
             "ratecore:v1:login.lockout:61e34efe314af2aa7ba7ee3e1bbb3a86",
             "ratecore:v1:login:2509c0e8b88c25467b4491c9bf14d1a0",
         ]
