@@ -50,12 +50,22 @@ pub struct WallAnchor {
 /// assert_eq!((daily.limit(), billed_on_the_15th.limit()), (1_000, 50_000));
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CalendarWindow {
     pub(crate) id: u64,
     pub(crate) limit: u64,
     pub(crate) turns: Turns,
     pub(crate) anchor: WallAnchor,
+}
+
+impl core::fmt::Debug for CalendarWindow {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("CalendarWindow")
+            .field("rate", &format_args!("{}", self.rate()))
+            .field("zone", &self.turns.zone)
+            .field("turning_day", &self.turns.day)
+            .finish()
+    }
 }
 
 impl CalendarWindow {

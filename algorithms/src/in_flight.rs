@@ -20,10 +20,16 @@ const SECOND: Spacing = Spacing { marks: 1, period: 1_000_000_000 };
 
 /// How many permits a key may hold at once. They come back only when they are given back, so this
 /// is the quota for an `InFlightLimiter`, whose permits do that when they are dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct InFlight {
     pub(crate) grid: Grid,
     pub(crate) limit: u64,
+}
+
+impl core::fmt::Debug for InFlight {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("InFlight").field("limit", &self.limit).finish()
+    }
 }
 
 impl InFlight {

@@ -1,5 +1,7 @@
 //! The algorithms as users name them.
 
+mod description;
+
 use core::time::Duration;
 
 use crate::algorithm::{Engine, Sealed};
@@ -23,7 +25,7 @@ use crate::{Algorithm, CalendarWindow, ConfigError, InFlight, Rate, WallAnchor};
 /// assert_eq!(gcra.limit(), 20);
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Gcra(Bucket);
 
 impl Gcra {
@@ -48,7 +50,7 @@ impl Gcra {
 /// assert_eq!(bucket.limit(), 30);
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct TokenBucket(Bucket);
 
 impl TokenBucket {
@@ -81,7 +83,7 @@ impl TokenBucket {
 /// The rate's count in each window, with all of it back when the next window starts.
 ///
 /// One period admits at most twice the count: a window's worth on each side of a boundary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct FixedWindow(Bucket);
 
 impl FixedWindow {
@@ -112,10 +114,10 @@ impl FixedWindow {
 /// assert_eq!(logins.max_lots(), 0); // small enough for one word
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SlidingWindow(Window);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Window {
     Packed(Packed),
     Wide(Ledger),
@@ -181,7 +183,7 @@ impl SlidingWindow {
 /// assert!(SlidingLog::new("1_000_000/day".parse()?).is_err());
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SlidingLog(Ledger);
 
 impl SlidingLog {
@@ -215,10 +217,10 @@ impl SlidingLog {
 /// assert_eq!(algorithm.limit(), 30);
 /// # Ok::<(), ratecore_algorithms::ConfigError>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct AnyAlgorithm(Any);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Any {
     Bucket(Bucket),
     Packed(Packed),

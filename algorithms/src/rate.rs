@@ -55,6 +55,11 @@ impl Rate {
         }
     }
 
+    /// `period` must not be zero.
+    pub(crate) const fn per_nanos(count: u64, period: Nanos) -> Self {
+        Self { count, period, varies: false }
+    }
+
     /// `count` permits a second.
     pub const fn per_second(count: u64) -> Self {
         Self { count, period: SECOND, varies: false }

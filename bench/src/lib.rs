@@ -1,4 +1,4 @@
-//! Measures ratecore against other rate limiters, and replays traces through it.
+//! Measures ratecore against other rate limiters.
 //!
 //! [`workload`] defines the checks of known keys and [`growth`] the arrival of new ones. Both
 //! [`compare`] and the criterion benches run those definitions on each [`contender`].
@@ -12,9 +12,7 @@ pub mod growth;
 pub mod picture;
 #[cfg(feature = "redis")]
 pub mod redis;
-pub mod replay;
 pub mod saving;
-pub mod trace;
 #[cfg(feature = "waiting")]
 pub mod waiting;
 pub mod workload;

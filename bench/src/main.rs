@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use ratecore_bench::{chart, compare, flood, picture, replay, saving};
+use ratecore_bench::{chart, compare, flood, picture, saving};
 
-/// Measures ratecore and replays traces through it.
+/// Measures ratecore.
 #[derive(Debug, Parser)]
 enum Command {
     /// Draw some of the rows that `compare` printed as a bar chart, and print it as SVG.
@@ -19,8 +19,6 @@ enum Command {
     /// Measure limits shared through Redis beside a Lua script, on servers that it starts.
     #[cfg(feature = "redis")]
     Redis(ratecore_bench::redis::Args),
-    /// Run a trace through a keyed limiter, on the trace's own time.
-    Replay(replay::Args),
     /// Save a large table while checks go on, and restore it.
     Saving(saving::Args),
     /// Measure callers that wait for permits, beside governor and leaky-bucket.
@@ -36,7 +34,6 @@ fn main() -> ExitCode {
         Command::Picture => picture::run(),
         #[cfg(feature = "redis")]
         Command::Redis(args) => ratecore_bench::redis::run(&args),
-        Command::Replay(args) => replay::run(&args),
         Command::Saving(args) => saving::run(&args),
         #[cfg(feature = "waiting")]
         Command::Waiting(args) => ratecore_bench::waiting::run(&args),

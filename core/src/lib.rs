@@ -65,7 +65,7 @@ mod unkeyed;
 
 pub use ratecore_algorithms::{
     Algorithm, AnyAlgorithm, CalendarWindow, ConfigError, Decision, Denial, FixedWindow, Gcra,
-    InFlight, Nanos, Override, Rate, SlidingLog, SlidingWindow, TokenBucket, Zone,
+    InFlight, Inspection, Nanos, Override, Rate, SlidingLog, SlidingWindow, TokenBucket, Zone,
 };
 
 #[cfg(ratecore_loom)]

@@ -18,8 +18,8 @@ use crate::key::Packed;
 use crate::store::{Claim, Hashed, Now, Store};
 use crate::table::Table;
 use crate::{
-    Algorithm, BudgetTooSmall, Clock, ClockedTarget, Decision, Key, NoRoom, Options, Override,
-    Receipt, Request, Stats, SystemClock, TimeSource,
+    Algorithm, BudgetTooSmall, Clock, ClockedTarget, Decision, Inspection, Key, NoRoom, Options,
+    Override, Receipt, Request, Stats, SystemClock, TimeSource,
 };
 
 /// A limit for each key, shared between threads by reference.
@@ -316,6 +316,13 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// Ends `key`'s override now, and says if it had one.
     pub fn remove_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
         self.with_key(key, &self.timeline, |store, key, now| store.remove_override(key, now))
+    }
+
+    /// `key`'s standing and its override, for whoever looks after callers. Unlike
+    /// [`peek`](Self::peek), it leaves the key under the plan that it was last met under.
+    pub fn inspect<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Inspection {
+        self.with_key(key, &self.timeline, |store, key, now| store.inspect(key, now))
+            .unwrap_or_else(|| self.check_n(key, 0).into())
     }
 
     /// Lets nothing pass for `key`, waiters included, until `duration` is over, as when a server

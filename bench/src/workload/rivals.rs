@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::outcome::Outcome;
 use super::{Target, Workload, abbreviate};
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests};
 use crate::keys::{KeyKind, with_generator};
-use crate::{stream, trace};
+use crate::stream;
 
 #[derive(Clone, Debug)]
 pub(super) struct RivalWorkload {
@@ -136,13 +136,17 @@ struct Recording {
 
 impl Recording {
     fn read(path: &Path) -> Result<Self> {
-        let requests = trace::read(path)?;
+        let mut csv = csv::Reader::from_path(path)?;
+        let column = csv.headers()?.iter().position(|name| name == "key");
+        let column = column.with_context(|| format!("{} has no key column", path.display()))?;
+        let requests = csv.records().map(|row| Ok(row?[column].to_owned()));
+        let requests = requests.collect::<Result<Vec<_>>>()?;
         ensure!(!requests.is_empty(), "{} has no requests", path.display());
 
         let mut clients = Vec::new();
         let mut ids = BTreeMap::new();
-        let arrivals = requests.into_iter().map(|request| {
-            *ids.entry(request.key).or_insert_with_key(|key| {
+        let arrivals = requests.into_iter().map(|key| {
+            *ids.entry(key).or_insert_with_key(|key| {
                 clients.push(key.clone());
                 clients.len() as u32 - 1
             })

@@ -9,7 +9,7 @@ use super::{Hashed, NoRoom, Now, Store};
 use crate::clock::end_of;
 use crate::queue::{Queue, behind_waiters};
 use crate::state::{Answer, Ask};
-use crate::{Algorithm, AnyAlgorithm, Decision, Override};
+use crate::{Algorithm, AnyAlgorithm, Decision, Inspection, Override};
 
 /// What a key is told to wait if there is no memory to move it to the quota that now applies.
 const RETRY_WITHOUT_ROOM: Duration = Duration::from_secs(1);
@@ -134,6 +134,17 @@ impl Store {
         if stored.is_err() || !is_known {
             self.charge_cell(key, quota, cost.min(quota.limit()), now());
         }
+    }
+
+    /// `None` if the key has no slot.
+    pub(crate) fn inspect(&self, key: Hashed<'_>, now: Now<'_>) -> Option<Inspection> {
+        let mut found = None;
+        let _ = self.update(key, IfAbsent::Skip, now, &mut |entry| {
+            entry.account.meet_again(&entry.quota, entry.now);
+            found = Some(entry.account.inspect(entry.now));
+            false
+        });
+        found
     }
 
     pub(crate) fn reset(&self, key: Hashed<'_>) {

@@ -10,7 +10,7 @@ use crate::{Identity, Request, config};
 
 #[derive(Clone)]
 pub(crate) struct Test {
-    authenticated: Option<bool>,
+    pub(crate) authenticated: Option<bool>,
     pub(crate) attributes: Vec<(Attribute, Vec<String>)>,
     networks: Vec<IpNet>,
 }

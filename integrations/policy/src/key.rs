@@ -68,12 +68,14 @@ pub(crate) struct Chain {
     preferred: Vec<Combination>,
     /// One that every request has.
     last: Combination,
+    is_last_written: bool,
 }
 
 impl Chain {
     pub(crate) fn parse(texts: &[String]) -> Result<Self, String> {
         let mut chain =
             texts.iter().map(|text| Combination::parse(text)).collect::<Result<Vec<_>, _>>()?;
+        let is_last_written = chain.iter().any(Combination::is_always_present);
         let last = match chain.iter().position(Combination::is_always_present) {
             None if chain.is_empty() => {
                 return Err(r#"a limit needs a key, such as key = ["user", "ip"]"#.into());
@@ -88,7 +90,7 @@ impl Chain {
             }
             Some(at) => chain.remove(at),
         };
-        Ok(Self { preferred: chain, last })
+        Ok(Self { preferred: chain, last, is_last_written })
     }
 
     /// The key of the first combination that `values` has whole.
@@ -104,6 +106,11 @@ impl Chain {
 
     pub(crate) fn combinations(&self) -> impl Iterator<Item = &Combination> {
         self.preferred.iter().chain([&self.last])
+    }
+
+    /// Those that the configuration names, without the address that stands in for them.
+    pub(crate) fn written(&self) -> impl Iterator<Item = &Combination> {
+        self.preferred.iter().chain(self.is_last_written.then_some(&self.last))
     }
 }
 

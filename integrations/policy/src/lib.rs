@@ -69,6 +69,6 @@ pub use crate::error::Error;
 pub use crate::meter::Meter;
 pub use crate::name::{LimitName, PolicyName};
 pub use crate::observe::Refused;
-pub use crate::policies::{Policies, Standing};
+pub use crate::policies::{Applied, Policies, SimulatedLimit, Simulation, Standing};
 pub use crate::request::{Identity, Request};
 pub use crate::verdict::{Figures, Header, Outcome, Rejection, Status, Verdict};

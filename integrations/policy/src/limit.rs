@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ratecore::{AnyAlgorithm, Clock, Decision, Rate};
+use ratecore::{Algorithm, AnyAlgorithm, Clock, Decision, Rate};
 
 pub(crate) use self::building::Context;
 use crate::attribute::{Attribute, Facts};
@@ -65,6 +65,12 @@ impl<C> Limit<C> {
     pub(crate) fn applies(&self, facts: &Facts<'_, impl Request>) -> bool {
         self.when.as_ref().is_none_or(|test| test.holds(facts))
             && !self.unless.as_ref().is_some_and(|test| test.holds(facts))
+    }
+
+    /// Its quota, for a person to read.
+    pub(crate) fn quota_text(&self) -> String {
+        let at_once = || format!("{} at once", self.algorithm.limit());
+        self.quota.map_or_else(at_once, |quota| quota.to_string())
     }
 
     /// The route parameters that it reads.

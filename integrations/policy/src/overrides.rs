@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ratecore::parse::IpNet;
-use ratecore::{AnyAlgorithm, Clock, NoRoom, Override, parse};
+use ratecore::{AnyAlgorithm, Clock, Inspection, NoRoom, Override, parse};
 
 use crate::attribute::{Attribute, Value, Values};
 use crate::compile::Rules;
@@ -14,7 +14,6 @@ use crate::error::unknown;
 use crate::key::{Caller, Combination};
 use crate::limit::{Account, Limit};
 use crate::quota::Plan;
-use crate::store::Peek;
 use crate::{Error, LimitName};
 
 /// An override, checked against its limit.
@@ -128,8 +127,8 @@ impl<C: Clock> Exception<C> {
         self.account.usage.reset(&self.caller())
     }
 
-    pub(crate) fn peek(&self) -> Peek {
-        self.account.usage.peek(&self.caller(), None)
+    pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
+        self.account.usage.inspect(&self.caller())
     }
 
     /// Sets it for every instance. `None` if usage is not shared.

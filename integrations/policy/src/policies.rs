@@ -2,6 +2,7 @@
 
 mod callers;
 mod saving;
+mod simulation;
 mod watching;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use ratecore::{Clock, NoRoom, SystemClock};
 
 use self::saving::Saver;
+pub use self::simulation::{Applied, SimulatedLimit, Simulation};
 pub use self::watching::Standing;
 use crate::compile::{Compiler, Rules};
 use crate::config::Config;
@@ -95,7 +97,16 @@ impl<C: Clock + Clone> Policies<C> {
         let (file, saved) = claim_state(config)?.unzip();
         let place = config.source.root().at("store");
         let open = |settings| Store::open(settings, clock.injected(), &place);
-        let (store, saved) = (config.store.as_ref().map(open).transpose()?, saved.flatten());
+        let store = config.store.as_ref().map(open).transpose()?;
+        Self::assemble(config, clock, store, (file, saved.flatten()))
+    }
+
+    fn assemble(
+        config: &Config,
+        clock: WallClock<C>,
+        store: Option<Store>,
+        (file, saved): (Option<StateFile>, Option<Saved>),
+    ) -> Result<Self, Error> {
         let backend = Backend { clock: &clock, store: store.as_ref(), saved: saved.as_ref() };
         let (rules, configured) = compile(&Compiler { config, previous: None, backend })?;
         let (rules, now) = (Arc::new(rules), clock.unix_time());
@@ -232,7 +243,13 @@ impl<C: Clock> Changes<C> {
 }
 
 fn claim_state(config: &Config) -> Result<Option<(StateFile, Option<Saved>)>, Error> {
-    let Some(state) = &config.state else { return Ok(None) };
+    validate_state(config)?;
+    let place = config.source.root().at("state").at("file");
+    config.state.as_ref().map(|state| StateFile::claim(&state.file, &place)).transpose()
+}
+
+fn validate_state(config: &Config) -> Result<(), Error> {
+    let Some(state) = &config.state else { return Ok(()) };
     let place = config.source.root().at("state");
     if config.store.is_some() {
         return Err(place.error("usage is already kept in the `[store]`; drop one of the two"));
@@ -240,7 +257,7 @@ fn claim_state(config: &Config) -> Result<Option<(StateFile, Option<Saved>)>, Er
     if state.interval == Some(Duration::ZERO) {
         return Err(place.at("interval").error(r#"this must be above zero, such as "10s""#));
     }
-    StateFile::claim(&state.file, &place.at("file")).map(Some)
+    Ok(())
 }
 
 fn compile<C: Clock + Clone>(

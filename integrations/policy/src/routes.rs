@@ -7,6 +7,7 @@ mod path;
 mod pattern;
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use arrayvec::ArrayVec;
 use hashbrown::HashMap;
@@ -21,6 +22,13 @@ pub(crate) struct Route {
     pattern: Pattern,
     /// `None` if the route is exempt.
     pub(crate) policy: Option<usize>,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.pattern.method.iter().try_for_each(|method| write!(f, "{method} "))?;
+        f.write_str(&self.pattern.path)
+    }
 }
 
 impl Route {

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::time::{Duration, UNIX_EPOCH};
 
-use ratecore::Algorithm;
-
 use crate::attribute::Attribute;
 use crate::compile::Rules;
 use crate::config;
@@ -77,11 +75,8 @@ fn limit_row<C>(limit: &Limit<C>, routes: String) -> Row {
         limit.is_trial.then(|| "dry run".into()),
     ];
     let key = limit.key.combinations().map(ToString::to_string).collect::<Vec<_>>().join(", else ");
-    let quota = limit
-        .quota
-        .map_or_else(|| format!("{} at once", limit.algorithm.limit()), |it| it.to_string());
     let plans = limit.plans.iter().map(|(plan, rate, _)| Some(format!("{rate} on plan {plan}")));
-    [limit.name.to_string(), routes, quota, key, joined(plans.chain(notes))]
+    [limit.name.to_string(), routes, limit.quota_text(), key, joined(plans.chain(notes))]
 }
 
 fn override_row(settings: &config::Override) -> Row {

@@ -152,8 +152,7 @@ impl<C> Verdict<C> {
     ///
     /// A status from 400 to 499 is a failure, except 429. A server's error is not the caller's.
     pub fn answered(&mut self, status: u16) {
-        let has_failed = (400..500).contains(&status) && status != 429;
-        match has_failed {
+        match is_failure(status) {
             true => self.payments.take(Kind::Failures).for_each(drop),
             false => self.payments.refund(&[Kind::Failures]),
         }
@@ -171,6 +170,10 @@ impl<C> Verdict<C> {
             Meter::new(move |cost| payments.into_iter().for_each(|payment| payment.settle(cost)))
         })
     }
+}
+
+pub(crate) fn is_failure(status: u16) -> bool {
+    (400..500).contains(&status) && status != 429
 }
 
 impl<C> fmt::Debug for Verdict<C> {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Algorithm, AnyAlgorithm, BudgetTooSmall, Decision, Key, Override};
+use ratecore::{Algorithm, AnyAlgorithm, BudgetTooSmall, Decision, Inspection, Key, Override};
 use ratecore_algorithms::WallAnchor;
 
 use crate::format::Id;
@@ -104,6 +104,20 @@ impl<K, A: Algorithm> Limiter<K, A> {
     ) -> impl Future<Output = Decision> + Send + use<K, A, Q> {
         let id = self.id(key);
         self.limit.charge((id, self.limit.rules(id, self.plan.as_ref())), cost, true)
+    }
+
+    /// `key`'s standing and its override, for whoever looks after callers. Unlike
+    /// [`peek`](Self::peek), it leaves the key under the plan that it was last met under.
+    ///
+    /// # Errors
+    ///
+    /// If Redis does not answer.
+    pub fn inspect<Q: Key<Owned = K> + ?Sized>(
+        &self,
+        key: &Q,
+    ) -> impl Future<Output = Result<Inspection, Error>> + Send + use<K, A, Q> {
+        let answer = self.amend(self.id(key), Verb::Inspect);
+        async move { answer.await?.inspection.ok_or_else(Error::timed_out) }
     }
 
     /// Lets nothing pass for `key` on any instance until `duration` is over. A longer pause stands.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ratecore::{Algorithm, AnyAlgorithm, Decision, Nanos, Override};
+use ratecore::{Algorithm, AnyAlgorithm, Decision, Inspection, Nanos, Override};
 use ratecore_algorithms::{Admission, Terms};
 
 use crate::format::{Loaded, Origin, Stored, is_refundable_in_place};
@@ -38,6 +38,7 @@ pub(crate) struct Claim {
 pub(crate) enum Verb {
     Check(u64),
     Peek(u64),
+    Inspect,
     /// Unless the key `arrives` with this call, it stays under the plan that it was last met under.
     Charge {
         cost: u64,
@@ -58,7 +59,7 @@ impl Verb {
     /// Whether it reads the value and then replaces it, so that later calls must wait their turn.
     pub(crate) fn is_amendment(&self) -> bool {
         match self {
-            Self::Check(_) | Self::Peek(_) | Self::Charge { .. } => false,
+            Self::Check(_) | Self::Peek(_) | Self::Inspect | Self::Charge { .. } => false,
             Self::Refund(claim, _) => !is_refundable_in_place(&claim.quota),
             Self::Reset | Self::Pause(_) | Self::SetOverride(..) | Self::RemoveOverride => true,
         }
@@ -70,6 +71,7 @@ impl Verb {
 pub(crate) struct Effect {
     pub(crate) decision: Option<Decision>,
     pub(crate) claim: Option<Claim>,
+    pub(crate) inspection: Option<Inspection>,
     /// The permits that a refund returned, or one if an override was removed.
     pub(crate) returned: u64,
     pub(crate) has_changed: bool,
@@ -151,6 +153,14 @@ impl Rules {
         account.decide(&self.quota, now, cost)
     }
 
+    fn inspect(&self, mut account: Loaded, now: Nanos) -> Inspection {
+        account.meet_again(self.usual(now), now);
+        if let (None, Some(local)) = (account.terms.treatment_at(now), self.local_at(now)) {
+            account.set_override(local.treatment, &self.quota, (now, local.until));
+        }
+        account.inspect(now)
+    }
+
     /// Applies `verb` to an account that has been met.
     pub(crate) fn apply(&self, verb: &Verb, stored: &mut Stored, now: Nanos) -> Effect {
         let (era, has_voided) = (stored.era(), stored.has_voided());
@@ -161,6 +171,7 @@ impl Rules {
             let before = (account.terms, account.usage.quota.id());
             match *verb {
                 Verb::Peek(cost) => effect.decision = Some(self.decide(account, now, cost)),
+                Verb::Inspect => effect.inspection = Some(self.inspect(account.clone(), now)),
                 Verb::Check(cost) => {
                     let decision = *effect.decision.insert(self.decide(account, now, cost));
                     let spends = decision.is_allowed() && is_counted;

@@ -98,6 +98,19 @@ impl Builder {
     /// If a setting is wrong, or the server refuses the credentials or the database, is a replica,
     /// is older than Redis 5, or has a certificate that is not trusted. Not if it is down.
     pub fn open(self) -> Result<Store, Error> {
+        Store::start(self.settings()?)
+    }
+
+    /// Checks the settings as [`open`](Self::open) does, without connecting.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is wrong.
+    pub fn validate(self) -> Result<(), Error> {
+        self.settings().map(drop)
+    }
+
+    fn settings(self) -> Result<Settings, Error> {
         let Self { urls, prefix, timeout, cache_budget, root_certificates, timeline } = self;
         if prefix.is_empty() || prefix.contains(['{', '}']) {
             let cause =
@@ -113,7 +126,7 @@ impl Builder {
             let form = "redis+sentinel://host:port,host:port/name";
             return Err(Error::Setting(format!("sentinels go in one URL, by itself: {form}")));
         }
-        Store::start(Settings { servers, prefix, timeout, cache_budget, timeline })
+        Ok(Settings { servers, prefix, timeout, cache_budget, timeline })
     }
 }
 

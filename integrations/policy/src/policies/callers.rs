@@ -1,14 +1,18 @@
 //! Changes to single callers while the application runs.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
-use ratecore::{Clock, Decision};
+use ratecore::{Clock, Inspection};
 
 use super::{Changes, Policies};
+use crate::error::unknown;
+use crate::key::Combination;
 use crate::overrides::Exception;
+use crate::quota::as_told;
 use crate::secrets::scrubbed;
-use crate::store::{answer_all, block_on};
-use crate::{Error, config};
+use crate::{Error, LimitName, config};
 
 impl<C: Clock> Policies<C> {
     /// Sets an override now. It replaces any other for that caller, and outlives a reload.
@@ -86,15 +90,46 @@ impl<C: Clock> Policies<C> {
         self.caller(limit, key)?.reset()
     }
 
-    /// A caller's standing on one limit, under its override or else the limit's own rate.
+    /// A caller's standing on one limit, and its override.
     ///
     /// # Errors
     ///
     /// If `key` is not one of the limit's keys, or the store does not answer.
-    pub fn usage(&self, limit: &str, key: &[(&str, &str)]) -> Result<Decision, Error> {
-        let standing = block_on(answer_all(vec![self.caller(limit, key)?.peek()])).pop();
-        let standing = standing.filter(|standing| !standing.is_fallback());
-        standing.ok_or_else(|| Error::new("usage", "the store does not answer"))
+    pub fn inspect(&self, limit: &str, key: &[(&str, &str)]) -> Result<Inspection, Error> {
+        let mut inspection = self.caller(limit, key)?.inspect()?;
+        inspection.standing = as_told(inspection.standing);
+        Ok(inspection)
+    }
+
+    /// The limits that count rates by exactly these attributes, as one of their keys.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such attribute, or no limit counts by them.
+    pub fn limits_by(&self, attributes: &[&str]) -> Result<Vec<LimitName>, Error> {
+        let fail = |cause| Error::new("key", cause);
+        let parsed = attributes.iter().map(|name| name.parse()).collect::<Result<_, _>>();
+        let (wanted, rules) = (Combination::new(parsed.map_err(fail)?), self.rules());
+        let rates = || rules.limits().filter(|limit| limit.quota.is_some());
+        let matching = rates().filter(|limit| limit.key.combinations().any(|it| *it == wanted));
+        let names = Vec::from_iter(matching.map(|limit| limit.name));
+        if names.is_empty() {
+            let keys = rates().flat_map(|limit| limit.key.combinations().map(Combination::as_str));
+            return Err(fail(unknown("key", wanted.as_str(), BTreeSet::from_iter(keys))));
+        }
+        Ok(names)
+    }
+
+    /// The time for which a repeat offender is still blocked, if it is.
+    ///
+    /// # Errors
+    ///
+    /// If the store does not answer.
+    pub fn blocked_for(&self, address: IpAddr) -> Result<Option<Duration>, Error> {
+        let rules = self.rules();
+        let Some(blocks) = &rules.blocks else { return Ok(None) };
+        let term = blocks.terms().inspect(&rules.clients.prefix.key(address))?.standing;
+        Ok((term.remaining() == 0).then(|| term.reset_after()))
     }
 
     /// Lifts a repeat offender's block.

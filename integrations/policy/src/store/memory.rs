@@ -25,25 +25,16 @@ pub(crate) fn check<C: Clock>(
     let (facts, mut claims) = (rules.clients.facts(request), Claims::new());
     rules.gather(&facts, &mut claims);
     let check = Check { rules, facts: &facts, clock };
-    match &claims[..] {
-        [claim @ Claim { limit, route, .. }]
-            if limit.is_plain(&facts)
-                && rules.trial_routes.is_none()
-                && check.block().is_none() =>
-        {
-            let caller = facts.by(*route);
-            let decision =
-                limit.account.usage.local.check_n(&limit.key.caller(&caller), limit.cost);
-            check.finish(claim, Answer::Decided(decision))
-        }
-        claims => check.in_full(claims),
+    match rules.trial_routes {
+        None => check.enforce(&claims),
+        Some(_) => check.enforce_and_try_out(&claims),
     }
 }
 
-struct Check<'a, C, R> {
-    rules: &'a Rules<C>,
-    facts: &'a Facts<'a, R>,
-    clock: &'a WallClock<C>,
+pub(crate) struct Check<'a, C, R> {
+    pub(crate) rules: &'a Rules<C>,
+    pub(crate) facts: &'a Facts<'a, R>,
+    pub(crate) clock: &'a WallClock<C>,
 }
 
 /// The position of the claim that had the say, its decision, and what is still open if it allowed.
@@ -55,33 +46,56 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
         self.rules.blocks.as_ref().and_then(|blocks| term_of(blocks, self.facts.ip))
     }
 
+    #[inline(always)]
+    pub(crate) fn enforce(&self, claims: &[Claim<'a, C>]) -> Verdict<C> {
+        match claims {
+            [claim @ Claim { limit, route, .. }]
+                if limit.is_plain(self.facts) && self.block().is_none() =>
+            {
+                let caller = self.facts.by(*route);
+                let decision =
+                    limit.account.usage.local.check_n(&limit.key.caller(&caller), limit.cost);
+                self.finish(claim, Answer::Decided(decision))
+            }
+            claims => self.enforce_in_full(claims),
+        }
+    }
+
     #[inline(never)]
-    fn in_full(&self, claims: &[Claim<'a, C>]) -> Verdict<C> {
-        let mut verdict = match claims.first().map(|first| (first, self.block())) {
+    fn enforce_in_full(&self, claims: &[Claim<'a, C>]) -> Verdict<C> {
+        match claims.first().map(|first| (first, self.block())) {
             None => Verdict::default(),
             Some((first, Some(blocked))) => self.finish(first, blocked),
             Some(_) => {
                 let (binding, decision, payments) = self.charge(claims);
                 Verdict { payments, ..self.finish(&claims[binding], Answer::Decided(decision)) }
             }
-        };
-        if self.rules.trial_routes.is_some() {
-            let mut trials = Claims::new();
-            self.rules.gather_trials(self.facts, &mut trials);
-            trials.retain(|trial| verdict.concerns(trial.policy));
-            if !trials.is_empty() {
-                let (binding, decision, payments) = self.charge(&trials);
-                let trial = &trials[binding];
-                let offender = Present { rules: self.rules, facts: self.facts, claim: trial };
-                verdict.add_trial(
-                    (trial.policy, trial.limit),
-                    (decision, payments),
-                    self.clock,
-                    &offender,
-                );
-            }
         }
+    }
+
+    #[inline(never)]
+    fn enforce_and_try_out(&self, claims: &[Claim<'a, C>]) -> Verdict<C> {
+        let (mut verdict, mut trials) = (self.enforce_in_full(claims), Claims::new());
+        self.rules.gather_trials(self.facts, &mut trials);
+        self.try_out(&mut trials, &mut verdict);
         verdict
+    }
+
+    /// Charges those of `trials` that `verdict` concerns, and drops the others.
+    #[inline(never)]
+    pub(crate) fn try_out(&self, trials: &mut Claims<'a, C>, verdict: &mut Verdict<C>) {
+        trials.retain(|trial| verdict.concerns(trial.policy));
+        if !trials.is_empty() {
+            let (binding, decision, payments) = self.charge(trials);
+            let claim = &trials[binding];
+            let offender = Present { rules: self.rules, facts: self.facts, claim };
+            verdict.add_trial(
+                (claim.policy, claim.limit),
+                (decision, payments),
+                self.clock,
+                &offender,
+            );
+        }
     }
 
     #[inline(always)]

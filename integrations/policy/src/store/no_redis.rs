@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use ratecore::{BudgetTooSmall, Decision, Options, Override};
+use ratecore::{BudgetTooSmall, Decision, Inspection, Options, Override};
 
 use super::Peek;
 use crate::compile::Rules;
@@ -30,6 +30,10 @@ impl Store {
         place: &Place<'_>,
     ) -> Result<Self, Error> {
         Err(place.error("a store needs the `redis` feature of ratecore-tower or ratecore-policy"))
+    }
+
+    pub(crate) fn validate(settings: &config::Store, place: &Place<'_>) -> Result<(), Error> {
+        Self::open(settings, None, place).map(drop)
     }
 
     pub(crate) fn keep_time(&self, _: impl FnOnce() -> Duration) {
@@ -94,6 +98,10 @@ impl<K, A> Limiter<K, A> {
     }
 
     pub(super) fn remove_override<Q>(&self, _: &Q) -> Change<bool> {
+        match self.0 {}
+    }
+
+    pub(super) fn inspect<Q>(&self, _: &Q) -> Change<Inspection> {
         match self.0 {}
     }
 

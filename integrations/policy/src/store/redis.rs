@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use ratecore::{Algorithm, Clock, Decision, ManualClock, Options};
-use ratecore_redis::EPOCH;
+use ratecore_redis::{Builder, EPOCH};
 pub(crate) use ratecore_redis::{Limiter, Receipt, Request, block_on};
 
 use self::inquiry::Inquiry;
@@ -39,22 +39,8 @@ impl Store {
         injected: Option<Duration>,
         place: &Place<'_>,
     ) -> Result<Self, Error> {
-        let (url, other_nodes) = settings.url.split_first().ok_or_else(|| {
-            place.error(r#"a store needs a URL: url = "redis://host:6379", or RATECORE_STORE_URL"#)
-        })?;
+        let mut builder = builder(settings, place)?;
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let mut builder = ratecore_redis::Store::builder(url).timeout(timeout);
-        builder = other_nodes.iter().fold(builder, |builder, url| builder.other_node(url));
-        if let Some(prefix) = &settings.prefix {
-            builder = builder.prefix(prefix.trim());
-        }
-        if let Some(bytes) = settings.memory {
-            builder = builder.cache_budget(bytes);
-        }
-        if let Some(path) = &settings.ca_file {
-            let unreadable = |cause| place.at("ca_file").error(format!("{path:?}: {cause}"));
-            builder = builder.root_certificates(fs::read(path).map_err(unreadable)?);
-        }
         let mut clock = None;
         if let Some(unix_time) = injected {
             let too_early = || place.error("with a store, a clock cannot start before 2026");
@@ -66,6 +52,11 @@ impl Store {
         let worker = Worker::start()
             .map_err(|cause| place.error(format!("no thread for the store: {cause}")))?;
         Ok(Self { redis, on_outage: settings.on_outage, timeout, worker, clock })
+    }
+
+    /// Checks `settings` without connecting.
+    pub(crate) fn validate(settings: &config::Store, place: &Place<'_>) -> Result<(), Error> {
+        builder(settings, place)?.validate().map_err(|cause| place.error(cause))
     }
 
     /// Call it before each use of the store.
@@ -115,6 +106,26 @@ impl Store {
         };
         self.redis.limiter_with(name, algorithm, on_outage)
     }
+}
+
+fn builder(settings: &config::Store, place: &Place<'_>) -> Result<Builder, Error> {
+    let (url, other_nodes) = settings.url.split_first().ok_or_else(|| {
+        place.error(r#"a store needs a URL: url = "redis://host:6379", or RATECORE_STORE_URL"#)
+    })?;
+    let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    let mut builder = ratecore_redis::Store::builder(url).timeout(timeout);
+    builder = other_nodes.iter().fold(builder, |builder, url| builder.other_node(url));
+    if let Some(prefix) = &settings.prefix {
+        builder = builder.prefix(prefix.trim());
+    }
+    if let Some(bytes) = settings.memory {
+        builder = builder.cache_budget(bytes);
+    }
+    if let Some(path) = &settings.ca_file {
+        let unreadable = |cause| place.at("ca_file").error(format!("{path:?}: {cause}"));
+        builder = builder.root_certificates(fs::read(path).map_err(unreadable)?);
+    }
+    Ok(builder)
 }
 
 /// All in one round trip.

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use ratecore::{Algorithm, Clock, Decision, Key, Limiter, NoRoom, Options, Override, Stats};
+use ratecore::{
+    Algorithm, Clock, Decision, Inspection, Key, Limiter, NoRoom, Options, Override, Stats,
+};
 
 use super::redis::{self, Store, wait_for};
 use crate::Error;
@@ -83,6 +85,13 @@ impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
         match &self.shared {
             Some(shared) => Peek::Shared(shared.under(plan).request(key, 0)),
             None => Peek::Local(self.local.under(plan).check_n(key, 0)),
+        }
+    }
+
+    pub(crate) fn inspect(&self, key: &impl Key<Owned = K>) -> Result<Inspection, Error> {
+        match &self.shared {
+            Some(shared) => wait_for("usage", shared.inspect(key)),
+            None => Ok(self.local.inspect(key)),
         }
     }
 

@@ -13,7 +13,7 @@ use ratecore_redis_servers::Server;
 
 use crate::support::{Limiter, open_on, shared};
 
-const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench/tests/recorded");
+const RECORDINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/recorded");
 
 #[test]
 fn every_recorded_decision_is_matched() {

@@ -164,7 +164,9 @@ async fn a_stream_holds_its_place_and_is_settled_when_it_ends_or_the_client_leav
         let client = serve(Router::new().fallback(answer).layer(layer)).await;
         let open = || client.http.request(client.call("/").request);
         let has_left = async |expected| {
-            let left = |limit| policies.usage(limit, &[("ip", "127.0.0.1")]).unwrap().remaining();
+            let left = |limit| {
+                policies.inspect(limit, &[("ip", "127.0.0.1")]).unwrap().standing.remaining()
+            };
             let settled = async {
                 while ["only", "only/in-flight"].map(left) != expected {
                     tokio::time::sleep(Duration::from_millis(2)).await;

@@ -2,12 +2,7 @@
 
 use std::io;
 
-use crate::command::{HEADER, printed, replay, replay_text};
-
-#[track_caller]
-fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "expected {part:?} in:\n{text}");
-}
+use crate::command::{HEADER, assert_contains, printed, replay, replay_text};
 
 #[test]
 fn the_summary_counts_requests_and_ranks_limited_keys() {

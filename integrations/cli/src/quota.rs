@@ -5,11 +5,15 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use ratecore::{AnyAlgorithm, FixedWindow, Gcra, Rate, SlidingLog, SlidingWindow, TokenBucket};
+use ratecore_policy::Config;
+use ratecore_policy::config::{self, Count, Limit, Policy};
 
-use super::sample;
+use crate::trace::sample;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-pub(super) struct QuotaFlags {
+#[command(next_help_heading = "One quota for each client, in place of --config")]
+#[group(conflicts_with = "configs")]
+pub(crate) struct QuotaFlags {
     /// The algorithm that decides
     #[arg(long, value_enum, default_value_t = AlgorithmName::Gcra, ignore_case = true)]
     algorithm: AlgorithmName,
@@ -61,7 +65,7 @@ impl AlgorithmName {
 
 impl QuotaFlags {
     /// Gives the sample's value to each flag that the algorithm needs and lacks.
-    pub(super) fn with_sample_defaults(self) -> Self {
+    pub(crate) fn with_sample_defaults(self) -> Self {
         Self {
             rate: self.rate.or(Some(sample::RATE)),
             burst: self.burst.or(self.algorithm.takes_burst().then_some(sample::BURST)),
@@ -70,7 +74,7 @@ impl QuotaFlags {
         }
     }
 
-    pub(super) fn build(&self) -> Result<AnyAlgorithm> {
+    pub(crate) fn build(&self) -> Result<AnyAlgorithm> {
         self.refuse_stray_flags()?;
         let name = self.algorithm;
         let needs = |what| format!("{name} on a trace file needs {what}");
@@ -92,6 +96,25 @@ impl QuotaFlags {
             AlgorithmName::FixedWindow => FixedWindow::new(rate)?.into(),
             AlgorithmName::SlidingLog => SlidingLog::new(rate)?.into(),
         })
+    }
+
+    /// The quota as one policy for every request, by its client.
+    pub(crate) fn to_config(self, count: Count) -> Result<Config> {
+        self.build()?;
+        let algorithm = match self.algorithm {
+            AlgorithmName::Gcra => config::AlgorithmName::Gcra,
+            AlgorithmName::TokenBucket if self.smooth => config::AlgorithmName::Gcra,
+            AlgorithmName::TokenBucket => config::AlgorithmName::TokenBucket,
+            AlgorithmName::SlidingWindow if self.strict => config::AlgorithmName::StrictWindow,
+            AlgorithmName::SlidingWindow => config::AlgorithmName::SlidingWindow,
+            AlgorithmName::FixedWindow => config::AlgorithmName::FixedWindow,
+            AlgorithmName::SlidingLog => config::AlgorithmName::SlidingLog,
+        };
+        let (Self { rate, burst, segments, .. }, algorithm) = (self, Some(algorithm));
+        let key = vec!["ip".into()];
+        let limit = Limit { rate, algorithm, burst, segments, count, key, ..Limit::default() };
+        let policies = [("quota".into(), Policy { limit, ..Policy::default() })].into();
+        Ok(Config { fallback: Some("quota".into()), policies, ..Config::default() })
     }
 
     fn refuse_stray_flags(&self) -> Result<()> {

@@ -8,11 +8,35 @@ use tempfile::NamedTempFile;
 
 pub(crate) const HEADER: &str = "t_ns,key,cost,allowed,remaining,retry_after_ns\n";
 
-/// `ratecore-bench replay`, with options separated by spaces.
-pub(crate) fn replay(options: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ratecore-bench"));
-    command.arg("replay").args(options.split_whitespace());
+/// The command, with arguments separated by spaces.
+pub(crate) fn ratecore(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ratecore"));
+    command.args(arguments.split_whitespace()).env_remove("RATECORE_STORE_URL");
     command
+}
+
+pub(crate) fn replay(options: &str) -> Command {
+    ratecore(&format!("replay {options}"))
+}
+
+/// The JSON report on `log` under the policies of `config`.
+#[track_caller]
+pub(crate) fn report(log: impl AsRef<[u8]>, config: &str, options: &str) -> serde_json::Value {
+    let config = saved(config);
+    let options = format!("--json --config {} {options}", config.path().display());
+    serde_json::from_str(&printed(replay_text(log, &options))).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub(crate) fn assert_refused(output: Output, cause: &str) {
+    assert_contains(&String::from_utf8_lossy(&output.stderr), cause);
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{}", output.status);
+    assert_eq!(output.stdout, b"");
 }
 
 pub(crate) fn replay_file(path: &Path, options: &str) -> Output {

@@ -9,51 +9,34 @@
 //! The header names the columns in any order and letter case. Other columns, blank rows, lines that
 //! start with `#` and white space around a field are ignored.
 
-use std::fs;
 use std::num::IntErrorKind;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::StringRecord;
 
+use super::Request;
+use crate::line::check_nanoseconds;
+
 const COMMENT: u8 = b'#';
 const SPREADSHEET_ERRORS: [&str; 7] =
     ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
-/// One row of a trace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Request {
-    /// The time since the limiter started.
-    pub at: Duration,
-    /// Whom the request is charged to.
-    pub key: String,
-    /// The permits that it asks for.
-    pub cost: u64,
-}
-
-/// Reads the trace at `path`.
-///
-/// # Errors
-///
-/// If the file cannot be read or is not a trace. A fault in a row is reported with its line.
-pub fn read(path: &Path) -> Result<Vec<Request>> {
-    read_text(path)
-        .and_then(|text| parse(&text))
-        .with_context(|| format!("cannot read the trace {}", path.display()))
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(fs::read(path)?).map_err(|error| {
+/// A fault in a row is reported with its line.
+pub(super) fn read(bytes: Vec<u8>) -> Result<Vec<Request>> {
+    let text = String::from_utf8(bytes).map_err(|error| {
         let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
         anyhow!("line {line}: the text is not UTF-8; save the file as UTF-8")
     })?;
     // The CSV reader ends a row at a lone carriage return, but not a comment.
-    Ok(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+    let requests = parse(&if text.contains('\n') { text } else { text.replace('\r', "\n") })?;
+    if let Some((first, last)) = requests.first().zip(requests.last()) {
+        check_nanoseconds(first.at.as_nanos() as u64..=last.at.as_nanos() as u64)?;
+    }
+    Ok(requests)
 }
 
 fn parse(text: &str) -> Result<Vec<Request>> {
-    let text = text.trim_start_matches('\u{feff}');
     let mut rows = Rows::new(text);
     let columns = rows
         .parse_next(Columns::find)?

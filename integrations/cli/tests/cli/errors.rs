@@ -1,18 +1,8 @@
 //! Bad input stops a replay with its cause, before anything is printed.
 
-use std::process::Output;
-
-use crate::command::{replay, replay_file, replay_text};
+use crate::command::{assert_refused, replay, replay_file, replay_text};
 
 const OPTIONS: &str = "--rate 1/s --burst 2 --decisions";
-
-#[track_caller]
-fn assert_refused(output: Output, cause: &str) {
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert!(message.contains(cause), "expected {cause:?} in {message:?}");
-    assert!(matches!(output.status.code(), Some(1 | 2)), "{}", output.status);
-    assert_eq!(output.stdout, b"");
-}
 
 #[test]
 fn a_bad_row_is_named_with_its_cause() {
@@ -109,6 +99,16 @@ fn a_flag_of_another_algorithm_is_refused() {
                 "{flag} does not apply to {algorithm}; drop it, or use --algorithm {owners}"
             );
             assert_refused(output.unwrap(), &cause);
+        }
+    }
+}
+
+#[test]
+fn unix_time_in_another_unit_is_named() {
+    for (zeros, unit) in [("", "seconds"), ("000", "milliseconds"), ("000000", "microseconds")] {
+        let trace = format!("t_ns,key\n1431857103{zeros},a\n1431943559{zeros},a\n");
+        for options in [OPTIONS, "--rate 1/s --burst 2 --json"] {
+            assert_refused(replay_text(&trace, options), &format!("Unix time in {unit}"));
         }
     }
 }

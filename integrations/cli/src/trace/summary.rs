@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use ratecore::Stats;
 
-use super::{TraceLimiter, decide};
-use crate::trace::Request;
+use super::{Request, TraceLimiter, decide};
 
 const MOST_LIMITED_SHOWN: usize = 10;
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 use governor::clock::{Clock, FakeRelativeClock};
 use governor::{Quota, RateLimiter};
 use ratecore::Rate;
-use ratecore_bench::trace::{self, Request};
 
 use crate::command::{csv_files, printed, replay_file, rows, saved};
 
@@ -26,10 +25,10 @@ fn on_generated_traffic() {
     }
 }
 
-/// Set `RATECORE_TRAFFIC` to a folder of traces to compare on traffic of your own.
 #[test]
+#[ignore = "set RATECORE_TRAFFIC to a folder of your own traces, with the columns t_ns,key,cost"]
 fn on_supplied_traffic() {
-    let Some(folder) = env::var_os("RATECORE_TRAFFIC") else { return };
+    let folder = env::var_os("RATECORE_TRAFFIC").expect("RATECORE_TRAFFIC names no folder");
     for path in csv_files(folder.as_ref()) {
         for (rate, burst) in QUOTAS {
             let denied = compare(&path, rate, burst);
@@ -58,7 +57,7 @@ fn generated_traffic() -> String {
 
 /// Returns the number of requests denied.
 fn compare(path: &Path, rate: &str, burst: u32) -> usize {
-    let requests = trace::read(path).unwrap();
+    let requests = rows(&std::fs::read_to_string(path).unwrap());
     let expected = governor_decisions(&requests, rate.parse().unwrap(), burst);
     let options = format!("--rate {rate} --burst {burst} --decisions");
     let replayed = rows(&printed(replay_file(path, &options)));
@@ -73,7 +72,7 @@ fn compare(path: &Path, rate: &str, burst: u32) -> usize {
 
 /// Whether each request is allowed, and its wait.
 fn governor_decisions(
-    requests: &[Request],
+    requests: &[csv::StringRecord],
     rate: Rate,
     burst: u32,
 ) -> Vec<(bool, Option<Duration>)> {
@@ -82,10 +81,14 @@ fn governor_decisions(
     let clock = FakeRelativeClock::default();
     let limiter = RateLimiter::hashmap_with_clock(quota, clock.clone());
 
-    let decide = |request: &Request| {
-        clock.advance(request.at - Duration::from(clock.now()));
-        let cost = u32::try_from(request.cost).ok().and_then(NonZeroU32::new);
-        match limiter.check_key_n(&request.key, cost.expect("governor takes a nonzero u32")) {
+    let decide = |request: &csv::StringRecord| {
+        clock.advance(
+            Duration::from_nanos(request[0].parse().unwrap()) - Duration::from(clock.now()),
+        );
+        let cost = request[2].parse::<NonZeroU32>();
+        match limiter
+            .check_key_n(&request[1].to_owned(), cost.expect("governor takes a nonzero u32"))
+        {
             Ok(Ok(())) => (true, None),
             Ok(Err(not_until)) => (false, Some(not_until.wait_time_from(clock.now()))),
             Err(_above_burst) => (false, None),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use ratecore::Rate;
 
-use crate::trace::Request;
+use super::Request;
 
-pub(super) const RATE: Rate = Rate::per_minute(30);
-pub(super) const BURST: u64 = 5;
-pub(super) const SEGMENTS: u32 = 6;
+pub(crate) const RATE: Rate = Rate::per_minute(30);
+pub(crate) const BURST: u64 = 5;
+pub(crate) const SEGMENTS: u32 = 6;
 
 const LENGTH_MS: u64 = 10 * 60 * 1_000;
 
