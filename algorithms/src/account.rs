@@ -3,7 +3,8 @@
 use core::iter;
 
 use crate::algorithm::{Engine, Sealed};
-use crate::carry::{Spending, keeps_ages, replay};
+use crate::carry::{keeps_ages, replay};
+use crate::step::Spending;
 use crate::{
     Admission, Algorithm, AnyAlgorithm, Decision, FRESH, History, Nanos, Override, Refunds, Room,
     Standing, Terms,

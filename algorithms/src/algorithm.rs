@@ -3,82 +3,14 @@
 use core::fmt::Debug;
 
 use crate::bucket::Bucket;
-use crate::decision::Reading;
 use crate::grid::Grid;
 use crate::ledger::Ledger;
-use crate::packed::Packed;
-use crate::words::{self, EngineWords, Kind};
+use crate::packed::PackedWindow;
+use crate::words::{self, EngineKind, EngineWords, QUOTA_WORDS};
 use crate::{
-    AnyAlgorithm, CalendarWindow, Counters, Decision, History, InFlight, Lots, QuotaWords, Refund,
-    Room, Storage, Ticket, Turn, WallAnchor,
+    AnyAlgorithm, CalendarWindow, Counters, FRESH, History, InFlight, Lots, Nanos, QuotaWords,
+    Refund, Room, Shape, Step, Storage, Ticket, WallAnchor,
 };
-
-/// Nanoseconds on a limiter's timeline.
-pub type Nanos = u64;
-
-/// The state of a key that has spent nothing.
-pub const FRESH: u64 = 0;
-
-/// The largest state an algorithm produces. A store may use larger words as markers.
-pub const MAX_WORD: u64 = u64::MAX - (1 << 30);
-
-/// A decision, and the state that it leaves behind.
-#[derive(Clone, Copy, Debug)]
-pub struct Step {
-    /// The state to store. It is the old one unless something was spent.
-    pub word: u64,
-    /// What to tell the caller, once the state is stored.
-    pub decision: Decision,
-    /// Whether this is a denial that might not stand [`NARROW`](Self::NARROW) later.
-    pub is_narrow: bool,
-    /// What must be written to the key's counters together with the word, if anything.
-    pub turn: Option<Turn>,
-}
-
-impl Step {
-    /// A clock read that the processor ran early lags by less than this, so only a denial that
-    /// ends this soon needs confirming.
-    pub const NARROW: Nanos = 10_000;
-
-    #[inline(always)]
-    pub(crate) fn new(word: u64, decision: Decision) -> Self {
-        Self { word, decision, is_narrow: false, turn: None }
-    }
-
-    /// A window's answer to a request that it does not charge.
-    #[inline(always)]
-    pub(crate) fn unspent(
-        word: u64,
-        reading: Reading,
-        cost: u64,
-        mark_soon: u64,
-        retry_at: impl FnOnce() -> u64,
-    ) -> Self {
-        if cost == 0 {
-            Self::new(word, Decision::allowed(reading))
-        } else if cost > reading.meter.limit {
-            Self::new(word, Decision::never(reading))
-        } else {
-            let retry_at = retry_at();
-            let denial = Self::new(word, Decision::later(reading, retry_at));
-            Self { is_narrow: retry_at <= mark_soon, ..denial }
-        }
-    }
-}
-
-/// What a key's state needs besides its word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// Nothing.
-    Word,
-    /// This many words of [`Counters`], or else [`Lots`].
-    Counters(usize),
-    /// [`Lots`] of up to 65,535 permits in all, whose expiries are less than `span` apart.
-    Log {
-        /// The marks for which a permit counts.
-        span: u64,
-    },
-}
 
 /// The arithmetic behind an algorithm. For a concrete type, a match on it compiles to nothing.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +19,7 @@ pub enum Engine<'a> {
     Smooth(&'a Bucket),
     /// A bucket whose units are permits.
     Bucket(&'a Bucket),
-    Packed(&'a Packed),
+    PackedWindow(&'a PackedWindow),
     Ledger(&'a Ledger),
     InFlight(&'a InFlight),
     Calendar(&'a CalendarWindow),
@@ -105,7 +37,7 @@ impl<'a> Engine<'a> {
         match self {
             Self::Smooth(Bucket { grid, .. })
             | Self::Bucket(Bucket { grid, .. })
-            | Self::Packed(Packed { grid, .. })
+            | Self::PackedWindow(PackedWindow { grid, .. })
             | Self::Ledger(Ledger { grid, .. })
             | Self::InFlight(InFlight { grid, .. }) => Ok(grid),
             Self::Calendar(window) => Err(window),
@@ -126,7 +58,7 @@ impl<'a> Engine<'a> {
         match self {
             Self::Smooth(bucket) => (1, bucket.per_permit),
             Self::Bucket(bucket) => (bucket.per_mark, 1),
-            Self::Packed(packed) => (packed.limit, packed.span),
+            Self::PackedWindow(packed) => (packed.limit, packed.span),
             Self::Ledger(ledger) => (ledger.limit, ledger.span),
             Self::InFlight(in_flight) => (in_flight.limit, 0),
             Self::Calendar(window) => (window.limit, 1),
@@ -134,10 +66,27 @@ impl<'a> Engine<'a> {
     }
 }
 
+fn words_of(engine: Engine<'_>) -> QuotaWords {
+    let (kind, (grid, own)) = match engine {
+        Engine::Smooth(bucket) | Engine::Bucket(bucket) => (
+            if bucket.is_window { EngineKind::FixedWindow } else { EngineKind::Bucket },
+            bucket.to_words(),
+        ),
+        Engine::PackedWindow(packed) => (EngineKind::PackedWindow, packed.to_words()),
+        Engine::Ledger(ledger) => (EngineKind::Ledger, ledger.to_words()),
+        Engine::InFlight(in_flight) => (EngineKind::InFlight, in_flight.engine_words()),
+        Engine::Calendar(window) => (EngineKind::Calendar, window.engine_words()),
+    };
+    let mut words = [kind as u64; QUOTA_WORDS];
+    words[..10].copy_from_slice(&grid);
+    words[10..14].copy_from_slice(&own);
+    words
+}
+
 pub trait Sealed {
     fn engine(&self) -> Engine<'_>;
 
-    fn restore(kind: Kind, words: EngineWords) -> Self;
+    fn restore(kind: EngineKind, words: EngineWords) -> Self;
 }
 
 /// A quota and the arithmetic that enforces it.
@@ -162,7 +111,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
     fn limit(&self) -> u64 {
         match self.engine() {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.limit,
-            Engine::Packed(packed) => packed.limit,
+            Engine::PackedWindow(packed) => packed.limit,
             Engine::Ledger(ledger) => ledger.limit,
             Engine::InFlight(in_flight) => in_flight.limit,
             Engine::Calendar(window) => window.limit,
@@ -222,7 +171,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
         match self.engine() {
             Engine::Smooth(bucket) => Some(bucket.step::<true>(word, now, cost)),
             Engine::Bucket(bucket) => Some(bucket.step::<false>(word, now, cost)),
-            Engine::Packed(packed) => Some(packed.step(word, now, cost)),
+            Engine::PackedWindow(packed) => Some(packed.step(word, now, cost)),
             Engine::InFlight(in_flight) => Some(in_flight.decide(word, now, cost)),
             Engine::Calendar(window) => Some(window.step(word, now, cost)),
             Engine::Ledger(_) => None,
@@ -252,7 +201,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
         let step = match self.engine() {
             Engine::Smooth(bucket) => bucket.step::<true>(word, now, cost),
             Engine::Bucket(bucket) => bucket.step::<false>(word, now, cost),
-            Engine::Packed(packed) => packed.step(word, now, cost),
+            Engine::PackedWindow(packed) => packed.step(word, now, cost),
             Engine::InFlight(in_flight) => in_flight.decide(word, now, cost),
             Engine::Calendar(window) => window.step(word, now, cost),
             Engine::Ledger(ledger) => ledger.consult(word, lots, now, cost),
@@ -299,7 +248,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
     fn idle_ceiling(&self, now: Nanos) -> u64 {
         match self.engine() {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.idle_ceiling(now),
-            Engine::Packed(packed) => packed.idle_ceiling(now),
+            Engine::PackedWindow(packed) => packed.idle_ceiling(now),
             Engine::Ledger(ledger) => ledger.idle_ceiling(now),
             Engine::InFlight(in_flight) => in_flight.second(now),
             Engine::Calendar(window) => window.idle_ceiling(now),
@@ -310,7 +259,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
     fn idle_at(&self, word: u64) -> Nanos {
         match self.engine() {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.idle_at(word),
-            Engine::Packed(packed) => packed.idle_at(word),
+            Engine::PackedWindow(packed) => packed.idle_at(word),
             Engine::Ledger(ledger) => ledger.idle_at(word),
             Engine::InFlight(in_flight) => in_flight.unused_since(word),
             Engine::Calendar(window) => window.idle_at(word),
@@ -346,7 +295,7 @@ pub trait Algorithm: Copy + Debug + Into<AnyAlgorithm> + Send + Sync + Sealed + 
     /// The quota as plain words, for a store that shares it between threads through atomics. The
     /// first word is its [`id`](Self::id). Unlike its parameters, these may differ between releases.
     fn to_words(&self) -> QuotaWords {
-        words::join(self.engine())
+        words_of(self.engine())
     }
 
     /// Takes any words, but only those from [`to_words`](Self::to_words) of this type, or of an

@@ -73,7 +73,7 @@ impl AnyAlgorithm {
     /// The quota that decides alike, and keeps even a one-word window's permits in lots.
     #[must_use]
     pub fn with_lots(self) -> Self {
-        let Engine::Packed(packed) = self.engine() else { return self };
+        let Engine::PackedWindow(packed) = self.engine() else { return self };
         let Some(mut ledger) = Ledger::new(packed.grid.spacing, packed.span, packed.limit) else {
             return self;
         };
@@ -115,7 +115,7 @@ impl AnyAlgorithm {
                 })
             }
             Engine::Ledger(ledger) => Some(Bounds { span: Some(ledger.span), ..window }),
-            Engine::Packed(_) | Engine::InFlight(_) | Engine::Calendar(_) => None,
+            Engine::PackedWindow(_) | Engine::InFlight(_) | Engine::Calendar(_) => None,
         }
     }
 
@@ -141,7 +141,7 @@ impl AnyAlgorithm {
     pub fn is_sound(&self, word: u64) -> bool {
         word <= MAX_WORD
             && match self.engine() {
-                Engine::Packed(packed) => packed.is_sound(word),
+                Engine::PackedWindow(packed) => packed.is_sound(word),
                 Engine::Calendar(window) => window.is_sound(word),
                 engine => !matches!(engine, Engine::Ledger(_)),
             }

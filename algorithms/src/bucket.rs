@@ -3,7 +3,7 @@
 //! Units accrue as the grid's marks pass. The word is the total that must have accrued for the
 //! bucket to be full again, so what a key owes is the word less what has accrued by now.
 
-use crate::decision::{Meter, Reading};
+use crate::decision::{Reading, Scale};
 use crate::error::Cause;
 use crate::grid::{Grid, Position, Spacing};
 use crate::words::EngineWords;
@@ -82,7 +82,7 @@ impl Bucket {
         let accrued = mark * per_mark;
         let Self { limit, capacity, .. } = *self;
         let reading = |full_at: u64| Reading {
-            meter: Meter { limit, per_permit, per_mark, spacing: self.grid.spacing },
+            scale: Scale { limit, per_permit, per_mark, spacing: self.grid.spacing },
             place,
             left: (accrued + capacity).saturating_sub(full_at),
             full_at,

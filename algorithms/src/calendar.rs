@@ -15,14 +15,14 @@ use core::time::Duration;
 pub(crate) use self::turns::QUARTER_HOUR;
 use self::turns::{Turns, Unit};
 pub use self::zone::Zone;
-use crate::decision::{Meter, Reading, nanos};
+use crate::decision::{Reading, Scale, nanos};
 use crate::error::Cause;
 use crate::grid::{Spacing, scramble};
-use crate::parameters::CALENDAR_WINDOW;
-use crate::words::EngineWords;
+use crate::maxima::{CALENDAR_COUNT_BITS, MAX_CALENDAR_LIMIT};
+use crate::words::{CALENDAR_WINDOW, EngineWords};
 use crate::{ConfigError, Decision, MAX_WORD, Nanos, Rate, Refund, Step};
 
-pub(crate) const COUNT_BITS: u32 = 41;
+pub(crate) const COUNT_BITS: u32 = CALENDAR_COUNT_BITS;
 const COUNT_MASK: u64 = (1 << COUNT_BITS) - 1;
 
 /// The calendar stands still from the start of 2200, so that the end of a window fits its bits.
@@ -70,7 +70,7 @@ impl core::fmt::Debug for CalendarWindow {
 
 impl CalendarWindow {
     /// The largest count, which is over two million million.
-    pub const MAX_LIMIT: u64 = COUNT_MASK;
+    pub const MAX_LIMIT: u64 = MAX_CALENDAR_LIMIT;
 
     /// Windows that turn when the rate's period does in `zone`.
     ///
@@ -143,13 +143,13 @@ impl CalendarWindow {
             false => self.floor(now),
         };
         let (end, spent) = (current >> COUNT_BITS, current & COUNT_MASK);
-        let meter = Meter::whole(self.limit, Spacing { marks: 1, period: QUARTER_HOUR });
+        let scale = Scale::whole(self.limit, Spacing { marks: 1, period: QUARTER_HOUR });
         let (place, left) = (self.unix_time(now), self.limit.saturating_sub(spent));
         if cost != 0 && cost <= left {
-            let reading = Reading { meter, place, left: left - cost, full_at: end };
+            let reading = Reading { scale, place, left: left - cost, full_at: end };
             return Step::new(current + cost, Decision::allowed(reading));
         }
-        let reading = Reading { meter, place, left, full_at: if spent == 0 { 0 } else { end } };
+        let reading = Reading { scale, place, left, full_at: if spent == 0 { 0 } else { end } };
         let step = Step::unspent(word, reading, cost, 0, || end);
         let ends_soon = end * QUARTER_HOUR <= place + Step::NARROW;
         Step { is_narrow: ends_soon && !step.decision.is_allowed(), ..step }

@@ -1,14 +1,8 @@
 //! Carries a key's usage from one quota to another.
 
 use crate::algorithm::Engine;
+use crate::step::Spending;
 use crate::{Algorithm, FRESH, History, InFlight, Nanos, Storage};
-
-/// Permits that were spent at an instant or before it.
-#[derive(Clone, Copy)]
-pub(crate) struct Spending {
-    pub(crate) by: Nanos,
-    pub(crate) permits: u64,
-}
 
 /// A key's state, with the quota that it is kept under.
 #[derive(Debug)]
@@ -63,7 +57,7 @@ impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
             }
             Engine::InFlight(_) => (just_spent(InFlight::held(self.word)), None, None),
             Engine::Calendar(window) => (just_spent(window.spent(self.word, now)), None, None),
-            Engine::Packed(packed) => (None, Some(packed.spending(self.word, now)), None),
+            Engine::PackedWindow(packed) => (None, Some(packed.spending(self.word, now)), None),
             Engine::Ledger(ledger) => {
                 (None, None, Some(ledger.spending(self.word, self.history, now)))
             }
@@ -79,7 +73,7 @@ impl<A: Algorithm, S: Storage> Standing<'_, A, S> {
 
 /// Whether the algorithm knows when each permit was spent.
 pub(crate) fn keeps_ages(algorithm: &impl Algorithm) -> bool {
-    matches!(algorithm.engine(), Engine::Packed(_) | Engine::Ledger(_))
+    matches!(algorithm.engine(), Engine::PackedWindow(_) | Engine::Ledger(_))
 }
 
 /// Charges the newest of `spending` that fits the limit to a fresh key.

@@ -14,8 +14,9 @@ use core::{iter, mem};
 
 use crate::algorithm::{Engine, Sealed};
 use crate::bucket::Bucket;
-use crate::carry::{Spending, keeps_ages, replay};
+use crate::carry::{keeps_ages, replay};
 use crate::grid::Spacing;
+use crate::step::Spending;
 use crate::{
     Account, Algorithm, AnyAlgorithm, Decision, FRESH, History, Nanos, Override, Room, Usage,
 };
@@ -263,7 +264,7 @@ fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>)
         _ => false,
     };
     let span = |engine| match engine {
-        Engine::Packed(packed) => Some(packed.span),
+        Engine::PackedWindow(packed) => Some(packed.span),
         Engine::Ledger(ledger) => Some(ledger.span),
         _ => None,
     };

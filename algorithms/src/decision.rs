@@ -11,6 +11,11 @@ use crate::grid::Spacing;
 
 /// Why a request was denied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Denial {
     /// The permits are spent. The same request passes after [`Decision::retry_after`].
@@ -26,14 +31,14 @@ pub enum Denial {
 
 /// How an algorithm's units turn into permits and time.
 #[derive(Clone, Copy)]
-pub(crate) struct Meter {
+pub(crate) struct Scale {
     pub(crate) limit: u64,
     pub(crate) per_permit: u64,
     pub(crate) per_mark: u64,
     pub(crate) spacing: Spacing,
 }
 
-impl Meter {
+impl Scale {
     /// For a window, which counts whole permits and whole marks.
     #[inline(always)]
     pub(crate) const fn whole(limit: u64, spacing: Spacing) -> Self {
@@ -44,7 +49,7 @@ impl Meter {
 /// A key's standing, in its meter's units.
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
-    pub(crate) meter: Meter,
+    pub(crate) scale: Scale,
     /// The time of the decision, on the grid's timeline.
     pub(crate) place: Nanos,
     pub(crate) left: u64,
@@ -118,13 +123,13 @@ impl Decision {
     /// The most that the key can spend at once: a bucket's burst or a window's limit.
     #[inline]
     pub fn limit(&self) -> u64 {
-        self.reading.meter.limit
+        self.reading.scale.limit
     }
 
     /// The whole permits that are left after this decision.
     #[inline]
     pub fn remaining(&self) -> u64 {
-        self.reading.left / self.reading.meter.per_permit
+        self.reading.left / self.reading.scale.per_permit
     }
 
     /// The shortest wait after which the same request passes, if nothing else spends meanwhile.
@@ -166,9 +171,9 @@ impl Decision {
 
     #[inline]
     fn until(&self, units: u64) -> Duration {
-        let Reading { meter, place, .. } = self.reading;
-        let mark = if meter.per_mark == 1 { units } else { units.div_ceil(meter.per_mark) };
-        let wait = meter.spacing.instant(mark).saturating_sub(place.into());
+        let Reading { scale, place, .. } = self.reading;
+        let mark = if scale.per_mark == 1 { units } else { units.div_ceil(scale.per_mark) };
+        let wait = scale.spacing.instant(mark).saturating_sub(place.into());
         match u64::try_from(wait) {
             Ok(wait) => Duration::from_nanos(wait),
             Err(_) => {
@@ -184,15 +189,15 @@ impl Decision {
     /// An admission with these figures.
     #[inline]
     pub fn new(limit: u64, remaining: u64, reset_after: Duration) -> Self {
-        let meter = Meter::whole(limit, Spacing::NANOSECOND);
-        Self::allowed(Reading { meter, place: 0, left: remaining, full_at: nanos(reset_after) })
+        let scale = Scale::whole(limit, Spacing::NANOSECOND);
+        Self::allowed(Reading { scale, place: 0, left: remaining, full_at: nanos(reset_after) })
     }
 
     /// The admission of a key that nothing limits. Its limit is `u64::MAX`.
     #[inline]
     pub const fn unlimited() -> Self {
-        let meter = Meter::whole(u64::MAX, Spacing::NANOSECOND);
-        Self::allowed(Reading { meter, place: 0, left: u64::MAX, full_at: 0 })
+        let scale = Scale::whole(u64::MAX, Spacing::NANOSECOND);
+        Self::allowed(Reading { scale, place: 0, left: u64::MAX, full_at: 0 })
     }
 
     /// The same figures as a denial: for `retry_after`, or for good if that is `None`.
@@ -228,7 +233,7 @@ impl Decision {
             denial.retry_after().unwrap_or(Duration::MAX)
         }
         let scaled = |a: &Self, b: &Self| {
-            u128::from(a.reading.left) * u128::from(b.reading.meter.per_permit)
+            u128::from(a.reading.left) * u128::from(b.reading.scale.per_permit)
         };
         match (self.is_allowed(), other.is_allowed()) {
             // Comparing the exact shares first spares most calls their divisions.

@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use crate::{CalendarWindow, InFlight, Rate, SlidingLog, SlidingWindow};
+use crate::Rate;
+use crate::maxima::{MAX_CALENDAR_LIMIT, MAX_IN_FLIGHT, MAX_LOG_LIMIT, MAX_SEGMENTS};
 
 /// A rate or quota that cannot be used. The message names the value and the cause.
 ///
@@ -106,7 +107,7 @@ impl fmt::Display for ConfigError {
             Cause::Segments(segments) => write!(
                 f,
                 "a sliding window cannot have {segments} segments; use 1 to {}",
-                SlidingWindow::MAX_SEGMENTS
+                MAX_SEGMENTS
             ),
             Cause::SegmentsTooShort(rate, segments) => write!(
                 f,
@@ -116,12 +117,12 @@ impl fmt::Display for ConfigError {
                 f,
                 "a sliding log counts up to {} permits, and {rate} is more; \
                  a strict sliding window keeps the same bound at any limit",
-                SlidingLog::MAX_LIMIT
+                MAX_LOG_LIMIT
             ),
             Cause::TooManyInFlight(limit) => write!(
                 f,
                 "a limit of {limit} in flight is too large; the most is {}",
-                InFlight::MAX_LIMIT
+                MAX_IN_FLIGHT
             ),
             Cause::NeedsCalendar(rate) => write!(
                 f,
@@ -136,7 +137,7 @@ impl fmt::Display for ConfigError {
             Cause::CalendarCount(rate) => write!(
                 f,
                 "a calendar counts up to {} permits, and {rate} is more; count in larger units",
-                CalendarWindow::MAX_LIMIT
+                MAX_CALENDAR_LIMIT
             ),
             Cause::TurningDay(day, rate) => write!(
                 f,

@@ -2,13 +2,16 @@
 
 use core::time::Duration;
 
-use crate::Nanos;
 use crate::words::GridWords;
+
+/// Nanoseconds on a limiter's timeline.
+pub type Nanos = u64;
 
 /// Every grid counts exactly for at least this long: 50 years of 365.25 days.
 const MIN_UPTIME: Nanos = 50 * 31_557_600 * 1_000_000_000;
 
-const NARROW: Nanos = crate::Step::NARROW;
+/// See [`Step::NARROW`](crate::Step::NARROW).
+pub(crate) const NARROW: Nanos = 10_000;
 
 /// `marks` marks in every `period` nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use core::time::Duration;
 
 use crate::error::Cause;
 use crate::grid::{Grid, Spacing};
-use crate::parameters::IN_FLIGHT;
-use crate::words::EngineWords;
+use crate::maxima::MAX_IN_FLIGHT;
+use crate::words::{EngineWords, IN_FLIGHT};
 use crate::{ConfigError, Decision, Denial, Nanos, Step};
 
 const SECOND_BITS: u32 = 32;
@@ -34,7 +34,7 @@ impl core::fmt::Debug for InFlight {
 
 impl InFlight {
     /// The largest limit.
-    pub const MAX_LIMIT: u64 = u32::MAX as u64 - 1;
+    pub const MAX_LIMIT: u64 = MAX_IN_FLIGHT;
 
     /// What a caller that finds no permit is told to wait.
     pub const RETRY_AFTER: Duration = Duration::from_secs(1);

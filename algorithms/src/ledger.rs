@@ -4,14 +4,16 @@
 //! of the newest segment, which is as far as the window has turned. The permits are in [`Lots`],
 //! or, for a window of few enough segments, in the counters of a [`Ring`].
 
-use crate::carry::Spending;
-use crate::decision::{Meter, Reading};
+mod ring;
+
+use self::ring::Ring;
+use crate::bits::low_bits;
+use crate::decision::{Reading, Scale};
 use crate::grid::{Grid, Position, Spacing};
-use crate::packed::low_bits;
-use crate::parameters::WINDOW_WITH_HISTORY;
-use crate::ring::Ring;
-use crate::words::EngineWords;
-use crate::{Decision, History, Lots, MAX_WORD, Nanos, Refund, Shape, SlidingLog, Step, Storage};
+use crate::maxima::MAX_LOG_LIMIT;
+use crate::step::Spending;
+use crate::words::{EngineWords, WINDOW_WITH_HISTORY};
+use crate::{Decision, History, Lots, MAX_WORD, Nanos, Refund, Shape, Step, Storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ledger {
@@ -32,7 +34,7 @@ impl Ledger {
             let max_mark = MAX_WORD.checked_shr(shift)?.checked_sub(span)?.checked_sub(1)?;
             let grid = Grid::new(spacing, max_mark, [WINDOW_WITH_HISTORY, limit, span, 0])?;
             let ring = Ring::new(span, bits(limit), shift != 0);
-            (ring.exists() || limit <= SlidingLog::MAX_LIMIT).then_some(Self {
+            (ring.exists() || limit <= MAX_LOG_LIMIT).then_some(Self {
                 grid,
                 limit,
                 span,
@@ -59,8 +61,8 @@ impl Ledger {
 
     #[inline(always)]
     pub(crate) fn reading(&self, place: Nanos, used: u64, full_at: u64) -> Reading {
-        let meter = Meter::whole(self.limit, self.grid.spacing);
-        Reading { meter, place, left: self.limit.saturating_sub(used), full_at }
+        let scale = Scale::whole(self.limit, self.grid.spacing);
+        Reading { scale, place, left: self.limit.saturating_sub(used), full_at }
     }
 
     /// The latest mark that the window has seen. It never turns back.

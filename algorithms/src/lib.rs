@@ -28,12 +28,14 @@ extern crate std;
 
 mod account;
 mod algorithm;
+mod bits;
 mod bounds;
 mod bucket;
 mod calendar;
 mod carry;
 #[cfg(feature = "alloc")]
 mod changes;
+mod counters;
 mod decision;
 mod error;
 mod grid;
@@ -41,30 +43,35 @@ mod history;
 mod in_flight;
 mod inspection;
 mod ledger;
+mod maxima;
 mod packed;
 mod parameters;
 mod quotas;
 mod rate;
 mod refunds;
-mod ring;
+#[cfg(feature = "serde")]
+mod serialized;
+mod step;
 mod terms;
 mod words;
 
 pub use account::{Account, Usage};
-pub use algorithm::{Algorithm, FRESH, MAX_WORD, Nanos, Shape, Step};
+pub use algorithm::Algorithm;
 pub use bounds::{Bounds, RefundBounds};
 pub use calendar::{CalendarWindow, WallAnchor, Zone};
 pub use carry::Standing;
 #[cfg(feature = "alloc")]
 pub use changes::SetAside;
+pub use counters::{Counters, Turn};
 pub use decision::{Decision, Denial, Ticket};
 pub use error::ConfigError;
+pub use grid::Nanos;
 pub use history::{History, Lot, Lots, Room, Storage};
 pub use in_flight::InFlight;
 pub use inspection::Inspection;
 pub use quotas::{AnyAlgorithm, FixedWindow, Gcra, SlidingLog, SlidingWindow, TokenBucket};
 pub use rate::Rate;
-pub use refunds::{Admission, Refund, Refunds};
-pub use ring::{Counters, Turn};
+pub use refunds::{Admission, Refunds};
+pub use step::{FRESH, MAX_WORD, Refund, Shape, Step};
 pub use terms::{Override, Terms};
 pub use words::{QUOTA_WORDS, QuotaWords};

@@ -6,15 +6,15 @@
 //!
 //! The counters are running sums, so turning the window is one shift and spending is one add.
 
-use crate::carry::Spending;
-use crate::decision::{Meter, Reading};
+use crate::bits::low_bits;
+use crate::decision::{Reading, Scale};
 use crate::grid::{Grid, Position, Spacing};
-use crate::parameters::PACKED_WINDOW;
-use crate::words::EngineWords;
+use crate::step::Spending;
+use crate::words::{EngineWords, PACKED_WINDOW};
 use crate::{Decision, MAX_WORD, Nanos, Refund, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Packed {
+pub struct PackedWindow {
     pub(crate) grid: Grid,
     pub(crate) limit: u64,
     /// The segments for which a permit counts.
@@ -27,7 +27,7 @@ pub struct Packed {
     ones: u64,
 }
 
-impl Packed {
+impl PackedWindow {
     /// Returns `None` if the counters leave too few bits for the segment's number.
     pub(crate) fn new(spacing: Spacing, span: u32, limit: u64) -> Option<Self> {
         let counter_bits = limit.max(1).ilog2() + 1;
@@ -68,16 +68,16 @@ impl Packed {
         let Position { place, mark, mark_soon } = self.grid.locate_coarse(now);
         let (expiry, counters) = self.turn(word, mark);
         let left = self.limit - (counters >> (self.shift - self.counter_bits));
-        let meter = Meter::whole(self.limit, self.grid.spacing);
+        let scale = Scale::whole(self.limit, self.grid.spacing);
         if cost != 0 && cost <= left {
-            let reading = Reading { meter, place, left: left - cost, full_at: expiry };
+            let reading = Reading { scale, place, left: left - cost, full_at: expiry };
             let word = (expiry << self.shift | counters) + cost * self.ones;
             return Step::new(word, Decision::allowed(reading));
         }
         let falls_to = |level| {
             expiry - self.span + self.sums(counters).filter(|&sum| sum > level).count() as u64
         };
-        let reading = Reading { meter, place, left, full_at: falls_to(0) };
+        let reading = Reading { scale, place, left, full_at: falls_to(0) };
         let step = Step::unspent(word, reading, cost, mark_soon, || falls_to(self.limit - cost));
         // Looser than comparing with the retry, but a yes or no then needs no counting.
         Step { is_narrow: mark_soon != mark && !step.decision.is_allowed(), ..step }
@@ -141,9 +141,4 @@ impl Packed {
             ones,
         }
     }
-}
-
-#[inline(always)]
-pub(crate) fn low_bits(count: u32) -> u64 {
-    (1 << count) - 1
 }

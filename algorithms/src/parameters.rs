@@ -6,16 +6,12 @@ use crate::algorithm::{Engine, Sealed};
 use crate::bucket::Bucket;
 use crate::grid::Spacing;
 use crate::ledger::Ledger;
-use crate::packed::Packed;
+use crate::packed::PackedWindow;
+use crate::words::{
+    CALENDAR_WINDOW, FIXED_WINDOW, IN_FLIGHT, PACKED_WINDOW, SMOOTH_BUCKET, STEPPED_BUCKET,
+    WINDOW_WITH_HISTORY,
+};
 use crate::{AnyAlgorithm, CalendarWindow, InFlight, Rate};
-
-const SMOOTH_BUCKET: u64 = 0;
-const STEPPED_BUCKET: u64 = 1;
-pub(crate) const PACKED_WINDOW: u64 = 2;
-pub(crate) const WINDOW_WITH_HISTORY: u64 = 3;
-const FIXED_WINDOW: u64 = 4;
-pub(crate) const IN_FLIGHT: u64 = 5;
-pub(crate) const CALENDAR_WINDOW: u64 = 6;
 
 impl AnyAlgorithm {
     /// The quota in a form that can be stored: every release reads these numbers alike, and the
@@ -43,7 +39,7 @@ impl AnyAlgorithm {
             Engine::InFlight(held) => (IN_FLIGHT, held.grid, held.limit, 1),
             Engine::Smooth(bucket) => (SMOOTH_BUCKET, bucket.grid, bucket.limit, bucket.per_permit),
             Engine::Bucket(bucket) => (STEPPED_BUCKET, bucket.grid, bucket.limit, bucket.per_mark),
-            Engine::Packed(packed) => (PACKED_WINDOW, packed.grid, packed.limit, packed.span),
+            Engine::PackedWindow(packed) => (PACKED_WINDOW, packed.grid, packed.limit, packed.span),
             Engine::Ledger(ledger) => (WINDOW_WITH_HISTORY, ledger.grid, ledger.limit, ledger.span),
         };
         [kind, grid.spacing.marks, grid.spacing.period, grid.offset, limit, scale]
@@ -72,9 +68,10 @@ impl AnyAlgorithm {
             STEPPED_BUCKET | FIXED_WINDOW => bucket(1, scale),
             IN_FLIGHT => InFlight::new(limit).ok().map(Self::from),
             PACKED_WINDOW => {
-                let mut packed = Packed::new(spacing, u8::try_from(scale).ok()?.into(), limit)?;
+                let mut packed =
+                    PackedWindow::new(spacing, u8::try_from(scale).ok()?.into(), limit)?;
                 packed.grid = packed.grid.with_offset(offset);
-                Some(Self::of(Engine::Packed(&packed)))
+                Some(Self::of(Engine::PackedWindow(&packed)))
             }
             WINDOW_WITH_HISTORY => {
                 let mut ledger = Ledger::new(spacing, scale, limit)?;

@@ -1,6 +1,9 @@
 //! The algorithms as users name them.
 
+mod counters;
 mod description;
+#[cfg(feature = "serde")]
+mod serialized;
 
 use core::time::Duration;
 
@@ -10,8 +13,9 @@ use crate::error::Cause;
 use crate::grid::Spacing;
 use crate::history::LotArray;
 use crate::ledger::Ledger;
-use crate::packed::Packed;
-use crate::words::{EngineWords, Kind};
+use crate::maxima::{MAX_LOG_LIMIT, MAX_SEGMENTS};
+use crate::packed::PackedWindow;
+use crate::words::{EngineKind, EngineWords};
 use crate::{Algorithm, CalendarWindow, ConfigError, InFlight, Rate, WallAnchor};
 
 /// The generic cell rate algorithm: up to `burst` at once, then evenly spaced at the rate.
@@ -119,13 +123,13 @@ pub struct SlidingWindow(Window);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Window {
-    Packed(Packed),
+    PackedWindow(PackedWindow),
     Wide(Ledger),
 }
 
 impl SlidingWindow {
     /// The most segments that a window can have.
-    pub const MAX_SEGMENTS: u32 = 128;
+    pub const MAX_SEGMENTS: u32 = MAX_SEGMENTS;
 
     /// Permits spent in a segment return when the segment one period later starts.
     ///
@@ -157,8 +161,8 @@ impl SlidingWindow {
         if spacing.period < spacing.marks {
             return Err(Cause::SegmentsTooShort(rate, segments).into());
         }
-        let window = Packed::new(spacing, span, rate.count())
-            .map(Window::Packed)
+        let window = PackedWindow::new(spacing, span, rate.count())
+            .map(Window::PackedWindow)
             .or_else(|| Ledger::new(spacing, span.into(), rate.count()).map(Window::Wide));
         Ok(Self(window.ok_or(Cause::Unrepresentable(rate))?))
     }
@@ -166,7 +170,8 @@ impl SlidingWindow {
     /// Shifts the segments, as [`FixedWindow::with_offset`] shifts windows.
     #[must_use]
     pub fn with_offset(mut self, offset: Duration) -> Self {
-        let (Window::Packed(Packed { grid, .. }) | Window::Wide(Ledger { grid, .. })) = &mut self.0;
+        let (Window::PackedWindow(PackedWindow { grid, .. }) | Window::Wide(Ledger { grid, .. })) =
+            &mut self.0;
         *grid = grid.with_offset(offset);
         self
     }
@@ -188,7 +193,7 @@ pub struct SlidingLog(Ledger);
 
 impl SlidingLog {
     /// The largest count. [`SlidingWindow::strict`] keeps the same bound at any count.
-    pub const MAX_LIMIT: u64 = u16::MAX as u64;
+    pub const MAX_LIMIT: u64 = MAX_LOG_LIMIT;
 
     /// A log of the rate's period.
     ///
@@ -223,7 +228,7 @@ pub struct AnyAlgorithm(Any);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Any {
     Bucket(Bucket),
-    Packed(Packed),
+    PackedWindow(PackedWindow),
     Ledger(Ledger),
     InFlight(InFlight),
     Calendar(CalendarWindow),
@@ -234,7 +239,7 @@ impl AnyAlgorithm {
     pub(crate) fn of(engine: Engine<'_>) -> Self {
         Self(match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => Any::Bucket(*bucket),
-            Engine::Packed(packed) => Any::Packed(*packed),
+            Engine::PackedWindow(packed) => Any::PackedWindow(*packed),
             Engine::Ledger(ledger) => Any::Ledger(*ledger),
             Engine::InFlight(in_flight) => Any::InFlight(*in_flight),
             Engine::Calendar(window) => Any::Calendar(*window),
@@ -266,7 +271,7 @@ macro_rules! algorithms {
             }
 
             #[inline(always)]
-            fn restore($kind: Kind, $words: EngineWords) -> Self {
+            fn restore($kind: EngineKind, $words: EngineWords) -> Self {
                 $restored
             }
         }
@@ -299,28 +304,28 @@ algorithms! {
         |_, words| Self::from_engine_words(words);
     SlidingWindow: LotArray<{ SlidingWindow::MAX_SEGMENTS as usize }>, true,
         |this| match &this.0 {
-            Window::Packed(packed) => Engine::Packed(packed),
+            Window::PackedWindow(packed) => Engine::PackedWindow(packed),
             Window::Wide(ledger) => Engine::Ledger(ledger),
         },
         |kind, words| Self(match kind {
-            Kind::Packed => Window::Packed(Packed::from_words(words)),
+            EngineKind::PackedWindow => Window::PackedWindow(PackedWindow::from_words(words)),
             _ => Window::Wide(Ledger::from_words(words)),
         });
     AnyAlgorithm: LotArray<0>, false,
         |this| match &this.0 {
             Any::Bucket(bucket) => Engine::of(bucket),
-            Any::Packed(packed) => Engine::Packed(packed),
+            Any::PackedWindow(packed) => Engine::PackedWindow(packed),
             Any::Ledger(ledger) => Engine::Ledger(ledger),
             Any::InFlight(in_flight) => Engine::InFlight(in_flight),
             Any::Calendar(window) => Engine::Calendar(window),
         },
         |kind, words| Self(match kind {
-            Kind::Bucket => Any::Bucket(Bucket::from_words(words, false)),
-            Kind::FixedWindow => Any::Bucket(Bucket::from_words(words, true)),
-            Kind::Packed => Any::Packed(Packed::from_words(words)),
-            Kind::Ledger => Any::Ledger(Ledger::from_words(words)),
-            Kind::InFlight => Any::InFlight(InFlight::from_engine_words(words)),
-            Kind::Calendar => Any::Calendar(CalendarWindow::from_engine_words(words)),
+            EngineKind::Bucket => Any::Bucket(Bucket::from_words(words, false)),
+            EngineKind::FixedWindow => Any::Bucket(Bucket::from_words(words, true)),
+            EngineKind::PackedWindow => Any::PackedWindow(PackedWindow::from_words(words)),
+            EngineKind::Ledger => Any::Ledger(Ledger::from_words(words)),
+            EngineKind::InFlight => Any::InFlight(InFlight::from_engine_words(words)),
+            EngineKind::Calendar => Any::Calendar(CalendarWindow::from_engine_words(words)),
         });
 }
 

@@ -1,7 +1,7 @@
 //! Whether a receipt still holds, and how much it returns.
 
 use crate::algorithm::Engine;
-use crate::{Algorithm, Counters, Decision, InFlight, Lots, Nanos, Ticket};
+use crate::{Algorithm, Counters, Decision, InFlight, Lots, Nanos, Refund, Ticket};
 
 /// What a refund needs to know of an admission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,15 +41,6 @@ pub struct Refunds {
     pub matters_until: Nanos,
 }
 
-/// The last `permits` of an admission, on their way back.
-#[derive(Clone, Copy, Debug)]
-pub struct Refund {
-    pub(crate) ticket: Ticket,
-    pub(crate) permits: u64,
-    /// At least the units that other refunds have taken out since the admission.
-    pub(crate) taken_out: u64,
-}
-
 impl Refund {
     /// Returns the new word, and the units taken out of the state.
     #[inline]
@@ -85,7 +76,7 @@ impl Refund {
     fn apply_to_word(&self, engine: Engine<'_>, word: u64, now: Nanos) -> (u64, u64) {
         match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => bucket.refund(word, self, now),
-            Engine::Packed(packed) => packed.refund(word, self, now),
+            Engine::PackedWindow(packed) => packed.refund(word, self, now),
             Engine::InFlight(_) => (InFlight::release(word, self.permits), self.permits),
             Engine::Calendar(window) => window.refund(word, self, now),
             Engine::Ledger(_) => (word, 0),

@@ -6,6 +6,11 @@ use crate::{Decision, Nanos};
 
 /// How to treat one key instead of by its limiter's quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum Override<A> {
     /// A quota of its own.
     Quota(A),

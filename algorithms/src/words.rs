@@ -1,6 +1,13 @@
 //! A quota as plain words, for a store that must publish one through atomics.
 
-use crate::algorithm::Engine;
+// The kinds of arithmetic, as stored quotas number them.
+pub(crate) const SMOOTH_BUCKET: u64 = 0;
+pub(crate) const STEPPED_BUCKET: u64 = 1;
+pub(crate) const PACKED_WINDOW: u64 = 2;
+pub(crate) const WINDOW_WITH_HISTORY: u64 = 3;
+pub(crate) const FIXED_WINDOW: u64 = 4;
+pub(crate) const IN_FLIGHT: u64 = 5;
+pub(crate) const CALENDAR_WINDOW: u64 = 6;
 
 /// How many words hold any quota.
 pub const QUOTA_WORDS: usize = 15;
@@ -13,40 +20,24 @@ pub type EngineWords = (GridWords, [u64; 4]);
 
 /// Which engine some words belong to.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum EngineKind {
     Bucket,
     FixedWindow,
-    Packed,
+    PackedWindow,
     Ledger,
     InFlight,
     Calendar,
 }
 
-pub(crate) fn join(engine: Engine<'_>) -> QuotaWords {
-    let (kind, (grid, own)) = match engine {
-        Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
-            (if bucket.is_window { Kind::FixedWindow } else { Kind::Bucket }, bucket.to_words())
-        }
-        Engine::Packed(packed) => (Kind::Packed, packed.to_words()),
-        Engine::Ledger(ledger) => (Kind::Ledger, ledger.to_words()),
-        Engine::InFlight(in_flight) => (Kind::InFlight, in_flight.engine_words()),
-        Engine::Calendar(window) => (Kind::Calendar, window.engine_words()),
-    };
-    let mut words = [kind as u64; QUOTA_WORDS];
-    words[..10].copy_from_slice(&grid);
-    words[10..14].copy_from_slice(&own);
-    words
-}
-
 #[inline(always)]
-pub(crate) fn split([grid @ .., a, b, c, d, kind]: QuotaWords) -> (Kind, EngineWords) {
+pub(crate) fn split([grid @ .., a, b, c, d, kind]: QuotaWords) -> (EngineKind, EngineWords) {
     let kind = match kind {
-        0 => Kind::Bucket,
-        1 => Kind::FixedWindow,
-        2 => Kind::Packed,
-        3 => Kind::Ledger,
-        4 => Kind::InFlight,
-        _ => Kind::Calendar,
+        0 => EngineKind::Bucket,
+        1 => EngineKind::FixedWindow,
+        2 => EngineKind::PackedWindow,
+        3 => EngineKind::Ledger,
+        4 => EngineKind::InFlight,
+        _ => EngineKind::Calendar,
     };
     (kind, (grid, [a, b, c, d]))
 }

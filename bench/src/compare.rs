@@ -4,10 +4,10 @@
 
 mod latency;
 mod layout;
+mod means;
 mod notes;
 mod row;
 mod table;
-mod totals;
 
 use std::array;
 use std::io::{self, Write};
@@ -21,7 +21,7 @@ use self::row::{Figures, Row};
 use self::table::Table;
 use crate::contender::Contender;
 use crate::growth::{Growth, Metric};
-use crate::workload::{self, Section, Target, Workload};
+use crate::workload::{self, Section, Workload};
 
 const STALL_ROUNDS: usize = 3;
 
@@ -66,7 +66,7 @@ impl Args {
     }
 }
 
-/// Measures the selected rows, printing each as it is done. A missed target is not an error.
+/// Measures the selected rows, printing each as it is done.
 ///
 /// # Errors
 ///
@@ -140,8 +140,7 @@ fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
         runners.push(fixture.load(contender).with_context(context)?);
     }
 
-    let (rounds, calls, target) =
-        (args.rounds.get(), workload.calls_per_round(), workload.target());
+    let (rounds, calls) = (args.rounds.get(), workload.calls_per_round());
     let mut rows = Vec::new();
     for threads in thread_counts {
         let figures = match workload.section() {
@@ -156,10 +155,11 @@ fn measure_workload(workload: &dyn Workload, args: &Args) -> Result<Vec<Row>> {
         };
         let figures = figures.with_context(|| workload.name(threads))?;
         for (name, mut figures) in row_names(workload, threads).into_iter().zip(figures) {
-            if let Target::Layer(_) = target {
+            if workload.contenders().contains(&Contender::TowerGovernor) {
                 subtract_floor(&mut figures).with_context(|| name.clone())?;
             }
-            rows.push(Row { name, unit: "ns", target, figures });
+            let mean_for = workload.is_in_means().then_some(threads);
+            rows.push(Row { name, unit: "ns", mean_for, figures });
         }
     }
     Ok(rows)
@@ -184,7 +184,7 @@ fn measure_growth(growth: &Growth, args: &Args) -> Result<Row> {
     let sample = |side: usize| Ok([growth.measure(contenders[side])?]);
     let [figures] =
         interleave(&contenders, rounds, summary, sample).with_context(|| growth.name())?;
-    Ok(Row { name: growth.name(), unit, target: growth.target(), figures })
+    Ok(Row { name: growth.name(), unit, mean_for: None, figures })
 }
 
 /// Reduces one or more samples, in ascending order, to a figure.

@@ -46,6 +46,8 @@ pub enum Contender {
     GovernorAhash,
     /// governor's tower layer, `tower_governor`.
     TowerGovernor,
+    /// A layer that limits nothing, and only writes the three `X-RateLimit-*` headers.
+    Headers,
     /// rate-net's nearest algorithm.
     RateNet,
     /// A `DashMap` of tokio's semaphores, with ahash.
@@ -83,7 +85,7 @@ impl Contender {
             Self::Baseline => ratecore::keyed_gcra(&setup.baseline()),
             Self::Governor => governor::keyed::<K, RandomState>(setup),
             Self::GovernorAhash => governor::keyed::<K, ahash::RandomState>(setup),
-            Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
+            Self::TowerGovernor | Self::Headers => bail!("a layer takes only HTTP requests"),
             Self::Semaphores => bail!("a semaphore limits no rate"),
             Self::RateNet => bail!("rate-net takes only some types of key"),
             Self::Floor => Ok(Box::new(Floor::new(setup))),
@@ -96,7 +98,7 @@ impl Contender {
             Self::Baseline => ratecore::unkeyed(&setup.baseline()),
             Self::Governor => governor::unkeyed(setup),
             Self::GovernorAhash => bail!("an unkeyed limiter has no hasher to replace"),
-            Self::TowerGovernor => bail!("a layer takes only HTTP requests"),
+            Self::TowerGovernor | Self::Headers => bail!("a layer takes only HTTP requests"),
             Self::Semaphores => bail!("a semaphore limits no rate"),
             Self::RateNet => rate_net::unkeyed(setup),
             Self::Floor => Ok(Box::new(Floor::new(setup))),

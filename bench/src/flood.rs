@@ -32,7 +32,7 @@ const NOTES: &str = "
 exactly, and so were newcomers of every length one refill time later.
 - The quota is 100/min, on simulated time, and each key asks for all of it.
 - The table is full before timing starts. Batches alternate with inserts of the same keys into a \
-limiter that has room. The target for the ratio is 3 at most.";
+limiter that has room.";
 
 /// The size of the floods.
 #[derive(Debug, clap::Args)]

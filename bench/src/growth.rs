@@ -11,9 +11,9 @@ use crate::contender::{Contender, Key, Setup, Subject};
 use crate::heap;
 use crate::keys::{KeyKind, with_generator};
 use crate::quota::Quota;
+use crate::workload::Section;
 use crate::workload::algorithms::{Case, LOG, ONE_WORD_WINDOW};
 use crate::workload::opening::{STRICT_60, WINDOW_12};
-use crate::workload::{Section, Target};
 
 /// The smallest table whose memory is measured.
 const FIRST_HEAP_SIZE: u32 = 100_000;
@@ -22,8 +22,6 @@ const HEAP_SIZES: u32 = 200;
 const LAST_HEAP_SIZE: u32 = 5_000_000;
 /// Fewer, since each key makes up to 120 calls.
 const LAST_FULL_HEAP_SIZE: u32 = 100_000;
-/// Equal tables differ by less than this factor, since each splits by its own random seed.
-const SAME_HEAP: f64 = 1.005;
 
 /// What is observed while a limiter grows from empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +86,7 @@ impl Growth {
         format!("{}/{metric}/{}", self.case.map_or("gcra", |case| case.name), self.kind)
     }
 
-    /// The sides that run this workload. The longest workloads keep to those their targets name.
+    /// The sides that run this workload. The longest workloads keep to a few.
     pub fn contenders(&self) -> Vec<Contender> {
         if self.metric == Metric::FullHeap {
             return Contender::WITH_BASELINE.to_vec();
@@ -103,23 +101,9 @@ impl Growth {
         contenders
     }
 
-    /// What ratecore must reach.
-    pub fn target(&self) -> Target {
-        match (self.metric, self.kind) {
-            (Metric::FullHeap, _) => Target::None,
-            _ if self.case.is_some() => {
-                Target::Baseline { within: Some(SAME_HEAP), lead_over_rate_net: None }
-            }
-            (Metric::NewKey, _) => Target::Lead(1.5),
-            (Metric::Stall, _) => Target::Lead(50.0),
-            (Metric::Heap, KeyKind::LongString) => Target::Within(1.5),
-            (Metric::Heap, _) => Target::Within(1.1),
-        }
-    }
-
     /// The table that shows it.
     pub fn section(&self) -> Section {
-        if self.case.is_some() { Section::Algorithms } else { self.target().section() }
+        if self.case.is_some() { Section::Algorithms } else { Section::Rivals }
     }
 
     /// Grows one limiter and returns the figure that [`Metric`] describes.

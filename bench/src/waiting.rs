@@ -13,15 +13,13 @@ use self::trial::Load;
 
 /// Each rate a second, and the callers that compete for it.
 const RATES: [(u32, u32); 3] = [(10, 20), (1_000, 200), (100_000, 2_000)];
-/// The least share of the rate that ratecore's waiters must get.
-const TARGET: f64 = 0.98;
 
 const NOTES: &str = "\
 - Each caller is a task that waits for a permit again and again, on a tokio runtime of two threads. \
 The burst is 5 ms of the rate, or 1, and starts spent.
 - In `timeout` rows each wait is under `tokio::time::timeout`, for half as long as a turn takes to \
 come round, and a caller that is cancelled asks again.
-- `share` is the permits admitted, of those that the rate allowed. ratecore's target is 98%.
+- `share` is the permits admitted, of those that the rate allowed.
 - `CPU` is the whole process's, so it includes the runtime and any timer thread.
 - `longest wait` includes waits that were cancelled or still under way at the end.
 - governor calls `until_ready`. leaky-bucket is fair, and refills a whole burst at a time, since \
@@ -40,7 +38,7 @@ pub struct Args {
     millis: u64,
 }
 
-/// Measures the selected rows and prints the table. A missed target is not an error.
+/// Measures the selected rows and prints the table.
 ///
 /// # Errors
 ///
@@ -61,22 +59,17 @@ pub fn run(args: &Args) -> Result<()> {
 
     let runtime = Builder::new_multi_thread().worker_threads(2).enable_time().build()?;
     println!(
-        "| row | callers | side | share | CPU ms | CPU µs a permit | longest wait ms | cancelled | met |"
+        "| row | callers | side | share | CPU ms | CPU µs a permit | longest wait ms | cancelled |"
     );
-    println!("|---|--:|---|--:|--:|--:|--:|--:|---|");
+    println!("|---|--:|---|--:|--:|--:|--:|--:|");
     for load in loads {
         for side in Side::ALL {
             let (row, name) = (load.name(), side.name());
             let figures =
                 runtime.block_on(side.run(load)).with_context(|| format!("{row}: {name}"))?;
-            let met = match side {
-                Side::Governor | Side::LeakyBucket => "-",
-                _ if figures.share >= TARGET => "yes",
-                _ => "NO",
-            };
             let cpu = figures.cpu.as_secs_f64();
             println!(
-                "| {row} | {} | {name} | {:.1}% | {:.0} | {:.1} | {:.0} | {} | {met} |",
+                "| {row} | {} | {name} | {:.1}% | {:.0} | {:.1} | {:.0} | {} |",
                 load.callers,
                 figures.share * 100.0,
                 cpu * 1e3,

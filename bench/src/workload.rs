@@ -10,7 +10,6 @@ mod outcome;
 mod rivals;
 #[cfg(feature = "http")]
 mod routes;
-mod target;
 mod verbs;
 
 use std::path::PathBuf;
@@ -22,8 +21,6 @@ use self::in_flight::InFlightWorkload;
 use self::inputs::InputWorkload;
 use self::opening::OpeningWorkload;
 use self::rivals::RivalWorkload;
-pub(crate) use self::target::Goal;
-pub use self::target::{Bound, Section, Target};
 use self::verbs::{CallerTimeWorkload, VerbWorkload};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
@@ -33,6 +30,23 @@ pub const THREADS: [usize; 2] = [1, 2];
 
 const FEW_KEYS: u32 = 10_000;
 const MANY_KEYS: u32 = 1_000_000;
+
+/// A table of `compare`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Section {
+    /// GCRA beside other limiters.
+    Rivals,
+    /// The same on other inputs, and through other interfaces.
+    Inputs,
+    /// Percentiles of single calls.
+    Latency,
+    /// The other algorithms.
+    Algorithms,
+    /// The other verbs.
+    Verbs,
+    /// The tower layer and routing.
+    Http,
+}
 
 /// A set of keys and a stream of requests for them, each costing one permit.
 pub trait Workload {
@@ -55,12 +69,12 @@ pub trait Workload {
     /// The sides that run it.
     fn contenders(&self) -> Vec<Contender>;
 
-    /// What ratecore must reach.
-    fn target(&self) -> Target;
-
     /// The table that shows it.
-    fn section(&self) -> Section {
-        self.target().section()
+    fn section(&self) -> Section;
+
+    /// Whether it counts towards its table's geometric means.
+    fn is_in_means(&self) -> bool {
+        false
     }
 
     /// Generates the keys and requests, which are the same on every call.

@@ -9,14 +9,15 @@ use core::time::Duration;
 use ratecore_algorithms::Admission;
 
 use crate::clock::{Time, Timeline, Wall};
-use crate::key::Packed;
+use crate::key::PackedKey;
 use crate::limiter::KeyTarget;
 use crate::request::{Collection, Visit};
-use crate::store::Claim;
+use crate::store::PartToRefund;
 use crate::sync::{Acquire, Release, fence};
 use crate::table::Table;
 use crate::{
-    Clock, Decision, InFlight, Key, NoRoom, Options, Request, Stats, SystemClock, wait_all_async,
+    Clock, Decision, InFlight, Key, KeyFor, NoRoom, Options, Request, Stats, SystemClock,
+    wait_all_async,
 };
 
 /// A limit on how many permits each key holds at once, such as its requests under way. A
@@ -65,7 +66,7 @@ impl<K, C: Clock> InFlightLimiter<K, C> {
     ///
     /// The denial, if the key has none left.
     #[inline(always)]
-    pub fn acquire<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Result<Permit<'_>, Decision> {
+    pub fn acquire<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> Result<Permit<'_>, Decision> {
         let mut request = self.target(key, 1, None);
         let decision = request.check();
         Permit::take(&self.table, &mut request).ok_or(decision)
@@ -87,7 +88,7 @@ impl<K, C: Clock> InFlightLimiter<K, C> {
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
     #[inline(always)]
-    pub fn request<'a, 'k, Q: Key<Owned = K> + ?Sized>(
+    pub fn request<'a, 'k, Q: KeyFor<K> + ?Sized>(
         &'a self,
         key: &'k Q,
         cost: u64,
@@ -100,7 +101,7 @@ impl<K, C: Clock> InFlightLimiter<K, C> {
 
     /// The same with `plan` in place of the limiter's own limit. What the key holds carries over.
     #[inline(always)]
-    pub fn request_under<'a, 'k, Q: Key<Owned = K> + ?Sized>(
+    pub fn request_under<'a, 'k, Q: KeyFor<K> + ?Sized>(
         &'a self,
         plan: impl Into<Option<&'k InFlight>>,
         key: &'k Q,
@@ -241,7 +242,7 @@ impl<Q: Key + ?Sized, C: Clock> fmt::Debug for PermitRequest<'_, '_, Q, C> {
 #[must_use = "dropping a permit gives it back at once"]
 pub struct Permit<'a> {
     table: Cow<'a, Arc<Table<InFlight>>>,
-    key: Packed,
+    key: PackedKey,
     /// `None` if there is nothing to give back.
     held: Option<(Admission, u64)>,
 }
@@ -274,7 +275,7 @@ impl Drop for Permit<'_> {
             self.table.refund(
                 &self.key,
                 None,
-                Claim { admission, permits: *permits, voidings: 0 },
+                PartToRefund { admission, permits: *permits, voidings: 0 },
                 0,
             );
         }

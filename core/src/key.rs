@@ -1,26 +1,32 @@
 //! What can be a key.
 
 mod digest;
+mod fields;
 mod packing;
 
 use alloc::borrow::{Cow, ToOwned};
 use alloc::boxed::Box;
+use alloc::rc::Rc;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use core::num::NonZero;
 
 pub(crate) use self::digest::DigestKey;
-pub(crate) use self::packing::{MAX_WIDTH, Packed, Visitor, WIDTHS};
+pub(crate) use self::packing::{MAX_WIDTH, PackedKey, Visitor, WIDTHS};
 
 /// A value that a limiter can count by. It is borrowed, and checking it allocates nothing.
 ///
-/// Strings, bytes, integers, IP addresses, `Option`s and tuples of keys are keys. Keys are compared
-/// whole, except that an encoding over 119 bytes is replaced by its secretly keyed 128-bit digest.
+/// Strings, bytes, integers, characters, addresses, `Option`s and tuples of keys are keys, and so are
+/// `Uuid` and `Bytes` behind their features. Keys are compared whole, except that an encoding over 119
+/// bytes is replaced by its secretly keyed 128-bit digest.
 ///
-/// An integer literal needs its suffix, as in `&42_u64`.
+/// An integer literal needs its suffix, as in `&42_u64`. A socket address includes its port, so limit
+/// a client by `address.ip()`.
 ///
-/// For your own type, encode each field in turn. An enum encodes which variant it is first.
+/// For your own struct or enum, [`impl_key!`](crate::impl_key) takes one line. To write it out, encode
+/// each field in turn, after the variant if it is an enum.
 ///
 /// ```
 /// use ratecore::{Encoder, Gcra, Key, Limiter};
@@ -46,6 +52,12 @@ pub(crate) use self::packing::{MAX_WIDTH, Packed, Visitor, WIDTHS};
 /// assert!(limiter.check(&Caller::Client("1")).is_allowed());
 /// # Ok::<(), ratecore::ConfigError>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a limiter's key",
+    note = "keys are strings, bytes, integers, addresses, and options and tuples of keys",
+    note = "for your own type, write `ratecore::impl_key!(struct Name {{ field, other }});` or `ratecore::impl_key!(enum Name {{ Variant(field), Other }});`",
+    note = "`Uuid` and `Bytes` need ratecore's `uuid` and `bytes` features"
+)]
 pub trait Key {
     /// The type that names the limiter: `String` for every kind of string. It is never stored.
     ///
@@ -55,13 +67,31 @@ pub trait Key {
     /// Writes bytes that no other key of this type writes, or begins with.
     fn encode(&self, out: &mut impl Encoder);
 
-    /// Hands `visitor` the words that a slot stores. Built-in keys skip the encoder.
-    #[doc(hidden)]
+    /// Lets built-in keys skip the encoder. Other crates cannot name its types, so they cannot call
+    /// or replace it.
     #[inline(always)]
     fn pack<V: Visitor>(&self, digest_key: &DigestKey, visitor: V) -> V::Output {
         packing::encoded(self, digest_key, visitor)
     }
 }
+
+/// A key that a limiter of `K` takes. Every [`Key`] is one, for its [`Owned`](Key::Owned) type.
+///
+/// ```compile_fail,E0277
+/// # use ratecore::{Gcra, Limiter};
+/// fn admits(limiter: &Limiter<std::sync::Arc<str>, Gcra>) -> bool {
+///     limiter.check("alice").is_allowed() // This needs a `Limiter<String, Gcra>`.
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a key for a limiter of `{K}`",
+    note = "name a limiter by the plain owned form of its keys: `Limiter<String, _>` takes `&str`, `Arc<str>` and every other string, and `Limiter<Vec<u8>, _>` any bytes",
+    note = "an integer literal needs its suffix, as in `&42_u64`",
+    note = "to make your own type a key, write `ratecore::impl_key!(struct Name {{ field, other }});`, or the same with `enum`"
+)]
+pub trait KeyFor<K>: Key {}
+
+impl<Q: Key + ?Sized> KeyFor<Q::Owned> for Q {}
 
 /// Receives a key's bytes. They are the same on every platform.
 pub trait Encoder {
@@ -127,13 +157,37 @@ key_by! {
     [K: Key + ?Sized] &K => K::Owned, |key| &**key;
     [K: Key + ?Sized] Box<K> => K::Owned, |key| &**key;
     [K: Key + ?Sized] Arc<K> => K::Owned, |key| &**key;
+    [K: Key + ?Sized] Rc<K> => K::Owned, |key| &**key;
     [K: Key + ToOwned + ?Sized] Cow<'_, K> => <K as Key>::Owned, |key| &**key;
     [] bool => Self, |flag| &u8::from(*flag);
     [] usize => Self, |number| &(*number as u64);
     [] isize => Self, |number| &(*number as i64);
     [] Ipv4Addr => Self, |address| &address.to_bits();
     [] Ipv6Addr => Self, |address| &address.to_bits();
+    [] SocketAddr => Self, |address| &(address.ip(), address.port());
+    [] SocketAddrV4 => Self, |address| &(address.ip(), address.port());
+    [] SocketAddrV6 => Self, |address| &(address.ip(), address.port());
+    [] char => Self, |letter| &u32::from(*letter);
+    [] () => Self, |_unit| &0_u8;
 }
+
+#[cfg(feature = "bytes")]
+key_by! {
+    [] bytes::Bytes => Vec<u8>, |bytes| &bytes[..];
+}
+
+#[cfg(feature = "uuid")]
+key_by! {
+    [] uuid::Uuid => Self, |id| &id.as_u128();
+}
+
+macro_rules! non_zero_keys {
+    ($($integer:ty),*) => {
+        key_by! { $([] NonZero<$integer> => Self, |number| &number.get();)* }
+    };
+}
+
+non_zero_keys!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 macro_rules! integer_keys {
     ($($integer:ty),* => |$number:ident| $words:expr) => {$(

@@ -17,6 +17,8 @@
 //! | `alloc` | The keyed `Limiter` and `InFlightLimiter`, with a seed that you supply |
 //! | `std` (default) | `SystemClock`, random seeds, and saving usage |
 //! | `stream` | `throttle`, which holds a `Stream` to a limit |
+//! | `serde` | `Serialize` and `Deserialize` for rates, quotas, decisions and statistics |
+//! | `bytes`, `uuid` | `Bytes` and `Uuid` as keys |
 //! | `zones` | Named time zones for `CalendarWindow` |
 
 #![no_std]
@@ -85,7 +87,7 @@ pub use crate::unkeyed::UnkeyedLimiter;
 #[cfg(feature = "alloc")]
 pub use crate::{
     in_flight::{InFlightLimiter, Permit, PermitRequest},
-    key::{Encoder, Key},
+    key::{Encoder, Key, KeyFor},
     limiter::{Limiter, UnderPlan},
     options::{BudgetTooSmall, Options},
     store::{NoRoom, Stats},

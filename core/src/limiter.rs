@@ -14,12 +14,12 @@ use core::time::Duration;
 pub use self::plan::UnderPlan;
 pub(crate) use self::target::KeyTarget;
 use crate::clock::{Time, Timeline};
-use crate::key::Packed;
-use crate::store::{Claim, Hashed, Now, Store};
+use crate::key::PackedKey;
+use crate::store::{Hashed, Now, PartToRefund, Store};
 use crate::table::Table;
 use crate::{
-    Algorithm, BudgetTooSmall, Clock, ClockedTarget, Decision, Inspection, Key, NoRoom, Options,
-    Override, Receipt, Request, Stats, SystemClock, TimeSource,
+    Algorithm, BudgetTooSmall, Clock, ClockedTarget, Decision, Inspection, Key, KeyFor, NoRoom,
+    Options, Override, Receipt, Request, Stats, SystemClock, TimeSource,
 };
 
 /// A limit for each key, shared between threads by reference.
@@ -92,7 +92,7 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
     }
 
     /// Forgets `key`'s usage, and voids its receipts. An override or a pause stays.
-    pub fn reset<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) {
+    pub fn reset<Q: KeyFor<K> + ?Sized>(&self, key: &Q) {
         self.with_key(key, 0, |store, key, _| store.reset(key));
     }
 
@@ -122,7 +122,9 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         verb: impl FnOnce(&Store, Hashed<'_>, Now<'_>) -> R,
     ) -> R {
         let store = &self.table.store;
-        verb(store, store.hashed(Packed::new(key, store.digest_key()).words()), &|| time.ordered())
+        verb(store, store.hashed(PackedKey::new(key, store.digest_key()).words()), &|| {
+            time.ordered()
+        })
     }
 
     fn set_quota_by(&self, algorithm: A, time: impl Time) -> Result<(), NoRoom> {
@@ -164,7 +166,7 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
         match &receipt.admission {
             Some(admission) if cost < receipt.cost => {
                 let (permits, voidings) = (receipt.cost - cost, payer.voidings);
-                table.refund(&payer.key, plan, Claim { admission, permits, voidings }, time)
+                table.refund(&payer.key, plan, PartToRefund { admission, permits, voidings }, time)
             }
             _ => 0,
         }
@@ -174,20 +176,20 @@ impl<K, A: Algorithm, C: TimeSource> Limiter<K, A, C> {
 impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// Spends one of `key`'s permits if it has one.
     #[inline(always)]
-    pub fn check<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub fn check<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> Decision {
         self.check_n(key, 1)
     }
 
     /// Spends `cost` of `key`'s permits if it has all of them, and none otherwise. A cost of zero
     /// always passes, and reports the key's standing.
     #[inline(always)]
-    pub fn check_n<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
+    pub fn check_n<Q: KeyFor<K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
         self.under(None).check_n(key, cost)
     }
 
     /// The decision that [`check`](Self::check) would give, without spending or creating the key.
     #[inline(always)]
-    pub fn peek<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Decision {
+    pub fn peek<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> Decision {
         self.request(key, 1).peek()
     }
 
@@ -205,7 +207,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// assert!(decisions.iter().map(|decision| decision.is_allowed()).eq([true, true, false]));
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
-    pub fn check_batch<'k, Q: Key<Owned = K> + ?Sized + 'k>(
+    pub fn check_batch<'k, Q: KeyFor<K> + ?Sized + 'k>(
         &self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
@@ -215,7 +217,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
 
     /// A request for `cost` of `key`'s permits, to peek at, refund, wait for or combine with others.
     #[inline(always)]
-    pub fn request<'a, Q: Key<Owned = K> + ?Sized>(
+    pub fn request<'a, Q: KeyFor<K> + ?Sized>(
         &'a self,
         key: &'a Q,
         cost: u64,
@@ -255,7 +257,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     ///
     /// A bucket repays the debt before it admits again. A window stays full until those permits
     /// age out.
-    pub fn charge<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
+    pub fn charge<Q: KeyFor<K> + ?Sized>(&self, key: &Q, cost: u64) -> Decision {
         self.under(None).charge(key, cost)
     }
 
@@ -304,7 +306,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// # Errors
     ///
     /// If the budget has no room. Nothing changes then.
-    pub fn set_override<Q: Key<Owned = K> + ?Sized>(
+    pub fn set_override<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         treatment: Override<A>,
@@ -314,13 +316,13 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     }
 
     /// Ends `key`'s override now, and says if it had one.
-    pub fn remove_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
+    pub fn remove_override<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> bool {
         self.with_key(key, &self.timeline, |store, key, now| store.remove_override(key, now))
     }
 
     /// `key`'s standing and its override, for whoever looks after callers. Unlike
     /// [`peek`](Self::peek), it leaves the key under the plan that it was last met under.
-    pub fn inspect<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> Inspection {
+    pub fn inspect<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> Inspection {
         self.with_key(key, &self.timeline, |store, key, now| store.inspect(key, now))
             .unwrap_or_else(|| self.check_n(key, 0).into())
     }
@@ -331,11 +333,7 @@ impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// # Errors
     ///
     /// If the budget has no room.
-    pub fn pause<Q: Key<Owned = K> + ?Sized>(
-        &self,
-        key: &Q,
-        duration: Duration,
-    ) -> Result<(), NoRoom> {
+    pub fn pause<Q: KeyFor<K> + ?Sized>(&self, key: &Q, duration: Duration) -> Result<(), NoRoom> {
         self.with_key(key, &self.timeline, |store, key, now| store.pause(key, duration, now))
     }
 

@@ -26,11 +26,11 @@ use self::short_map::ShortMap as Map;
 pub const MAX_WAITERS: usize = if cfg!(feature = "alloc") { 1 << 20 } else { 16 };
 
 /// A waiter's place in every queue that it joins. Lower ones go first.
-pub type Ticket = u64;
+pub type QueueNumber = u64;
 
 #[derive(Default)]
 pub struct Queue {
-    waiters: Map<Ticket, Waiter>,
+    waiters: Map<QueueNumber, QueueEntry>,
     /// The sum of their costs.
     permits: u128,
     /// The limits that every waiter needs, of all who have joined since the queue was empty.
@@ -40,7 +40,7 @@ pub struct Queue {
     aside_for: Option<Fingerprint>,
 }
 
-struct Waiter {
+struct QueueEntry {
     cost: u64,
     /// Whether it has been woken since it last looked at the limiter.
     is_woken: bool,
@@ -74,13 +74,18 @@ impl Queue {
     }
 
     /// Whether nobody in it goes before `ticket`.
-    pub(crate) fn is_first(&self, ticket: Ticket) -> bool {
+    pub(crate) fn is_first(&self, ticket: QueueNumber) -> bool {
         self.waiters.iter().next().is_none_or(|(&head, _)| ticket <= head)
     }
 
     /// Notes that a waiter is about to look at the limiter, and gives the permits that go before it.
     /// One that `is_late` is about to give up, so unless it is first it counts everyone else.
-    pub(crate) fn look_ahead(&mut self, ticket: Ticket, limits: &Limits, is_late: bool) -> u64 {
+    pub(crate) fn look_ahead(
+        &mut self,
+        ticket: QueueNumber,
+        limits: &Limits,
+        is_late: bool,
+    ) -> u64 {
         let own = self.waiters.get_mut(&ticket).map_or(0, |waiter| {
             waiter.is_woken = false;
             waiter.cost
@@ -92,7 +97,7 @@ impl Queue {
     }
 
     /// Whether `ticket` is in the queue, and `permits` are enough for it and all before it.
-    pub(crate) fn has_enough_for(&self, ticket: Ticket, mut permits: u64) -> bool {
+    pub(crate) fn has_enough_for(&self, ticket: QueueNumber, mut permits: u64) -> bool {
         for (&at, waiter) in self.waiters.iter() {
             match permits.checked_sub(waiter.cost) {
                 Some(left) if at < ticket => permits = left,
@@ -103,7 +108,7 @@ impl Queue {
     }
 
     /// It counts from both ends, so it is quick near either.
-    fn permits_before(&self, ticket: Ticket) -> u128 {
+    fn permits_before(&self, ticket: QueueNumber) -> u128 {
         let (mut waiters, mut before, mut rest) = (self.waiters.iter(), 0, 0);
         loop {
             match waiters.next() {
@@ -118,12 +123,17 @@ impl Queue {
     }
 
     /// Adds a waiter that needs `limits`, or changes its cost. Returns `None` if the queue is full.
-    pub(crate) fn join(&mut self, ticket: Ticket, cost: u64, limits: &Limits) -> Option<Wakers> {
+    pub(crate) fn join(
+        &mut self,
+        ticket: QueueNumber,
+        cost: u64,
+        limits: &Limits,
+    ) -> Option<Wakers> {
         if let Some(waiter) = self.waiters.get_mut(&ticket) {
             self.permits -= u128::from(mem::replace(&mut waiter.cost, cost));
         } else if self.waiters.len() < MAX_WAITERS {
             self.common = if self.is_empty() { *limits } else { self.common.shared_with(limits) };
-            self.waiters.insert(ticket, Waiter { cost, is_woken: false, waker: None });
+            self.waiters.insert(ticket, QueueEntry { cost, is_woken: false, waker: None });
         } else {
             return None;
         }
@@ -135,7 +145,7 @@ impl Queue {
     }
 
     /// Takes a waiter out, and wakes the next if it was the head.
-    pub(crate) fn leave(&mut self, ticket: Ticket) -> Wakers {
+    pub(crate) fn leave(&mut self, ticket: QueueNumber) -> Wakers {
         let was_head = self.is_first(ticket);
         let Some(waiter) = self.waiters.remove(&ticket) else { return Wakers::default() };
         self.permits -= u128::from(waiter.cost);
@@ -145,7 +155,7 @@ impl Queue {
 
     /// Lets callers go by while the head waits for another `limit`, if every waiter needs that too.
     /// Otherwise each would be woken in turn, only to follow it there. Says whether it did.
-    pub(crate) fn stand_aside(&mut self, ticket: Ticket, limit: Fingerprint) -> bool {
+    pub(crate) fn stand_aside(&mut self, ticket: QueueNumber, limit: Fingerprint) -> bool {
         let can = self.is_first(ticket) && self.waiters.len() > 1 && self.common.contains(limit);
         if can {
             self.aside_for = Some(limit);
@@ -154,7 +164,7 @@ impl Queue {
     }
 
     /// Undoes [`stand_aside`](Self::stand_aside).
-    pub(crate) fn stand_in_line(&mut self, ticket: Ticket) {
+    pub(crate) fn stand_in_line(&mut self, ticket: QueueNumber) {
         if self.is_first(ticket) {
             self.aside_for = None;
         }
@@ -169,7 +179,7 @@ impl Queue {
     }
 
     /// Says whether a waiter has been woken since it last looked ahead. If not, `waker` will be.
-    pub(crate) fn is_woken(&mut self, ticket: Ticket, waker: &Waker) -> (bool, Wakers) {
+    pub(crate) fn is_woken(&mut self, ticket: QueueNumber, waker: &Waker) -> (bool, Wakers) {
         let mut wakers = Wakers::default();
         let is_woken = self.waiters.get_mut(&ticket).is_some_and(|waiter| {
             if !waiter.is_woken && !waiter.waker.as_ref().is_some_and(|it| it.will_wake(waker)) {

@@ -26,7 +26,7 @@ pub use self::error::RestoreError;
 use self::frames::{FrameReader, FrameWriter};
 use crate::clock::{Resumption, Timeline, Wall, nanos};
 use crate::key::{DigestKey, WIDTHS};
-use crate::store::Loaded;
+use crate::store::LoadedAccount;
 use crate::{Algorithm, AnyAlgorithm, Nanos, TimeSource};
 
 const END: u64 = 0;
@@ -74,7 +74,7 @@ pub(crate) struct TableHeader {
 pub(crate) enum State {
     /// A word under the limiter's quota, which is all of its account.
     Word(u64),
-    Account(Loaded),
+    Account(LoadedAccount),
 }
 
 impl Header {
@@ -116,7 +116,7 @@ impl<W: Write> Saver<W> {
         self.out.write_full_frames()
     }
 
-    pub(crate) fn account(&mut self, key: &[u64], account: &Loaded) -> io::Result<()> {
+    pub(crate) fn account(&mut self, key: &[u64], account: &LoadedAccount) -> io::Result<()> {
         self.out.numbers([ACCOUNT, key.len() as u64]);
         self.out.words(key);
         account::write(&mut self.out, account, &self.quota);
@@ -223,7 +223,7 @@ impl<R: Read, A: Algorithm> Loader<R, A> {
 
     /// Changes the quota as `set_quota` would have, and leaves no quota of another type in force.
     #[inline]
-    fn fit(&mut self, account: &mut Loaded) {
+    fn fit(&mut self, account: &mut LoadedAccount) {
         let (saved_id, in_force) = (self.header.quota.id(), account.usage.quota.id());
         if in_force == saved_id && saved_id == self.quota.id() {
             return;

@@ -42,13 +42,13 @@ pub(crate) use self::log::Log;
 use self::pool::Pool;
 use self::quotas::SharedQuotas;
 #[cfg(feature = "std")]
-pub(crate) use self::record::Loaded;
+pub(crate) use self::record::LoadedAccount;
 pub(crate) use self::record::{Record, side_words};
 pub(crate) use self::shard::{Head, Layout, Shard, Slot};
 pub(crate) use self::slabs::Node;
 pub use self::stats::Stats;
 use self::tidy::Tidier;
-pub(crate) use self::verbs::Claim;
+pub(crate) use self::verbs::PartToRefund;
 use self::writer::Writer;
 use crate::clock::Wall;
 use crate::key::{DigestKey, WIDTHS};

@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt};
 
 use crate::{Algorithm, Clock, ClockedTarget, Decision, Request, UnkeyedLimiter};
 #[cfg(feature = "alloc")]
-use crate::{Key, Limiter};
+use crate::{KeyFor, Limiter};
 
 impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
     /// Yields each of `items` once its `cost` has been admitted, with any runtime's timer as `sleep`.
@@ -32,7 +32,7 @@ impl<A: Algorithm, C: Clock> UnkeyedLimiter<A, C> {
 impl<K, A: Algorithm, C: Clock> Limiter<K, A, C> {
     /// [`UnkeyedLimiter::throttle`], with a key and a cost for each item. Items keep their order,
     /// so one that waits holds up those of other keys.
-    pub fn throttle<S: Stream, Q: Key<Owned = K>, F: Future>(
+    pub fn throttle<S: Stream, Q: KeyFor<K>, F: Future>(
         &self,
         items: S,
         mut key_and_cost: impl FnMut(&S::Item) -> (Q, u64),

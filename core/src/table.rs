@@ -12,7 +12,7 @@ use ratecore_algorithms::{Refunds, Shape};
 
 use self::pinned::Pinned;
 use crate::clock::{Time, Wall};
-use crate::key::{Packed, Visitor, WIDTHS};
+use crate::key::{PackedKey, Visitor, WIDTHS};
 use crate::request::{LimiterId, Prepared};
 use crate::state::{Answer, Ask, Retry, Seen, Side};
 use crate::store::{Hashed, Layout, Slot, Store, side_words};
@@ -69,7 +69,10 @@ impl<A: Algorithm> Table<A> {
 
     /// `key`'s slot, if its shard has the first quota's layout. `hash` is the key's, if the caller
     /// has it already.
-    #[inline(always)]
+    ///
+    /// For text this is seven searches, one for each width, and most of a check's code. It is not
+    /// forced inline, so that call sites can share it.
+    #[inline]
     fn look(&self, key: &(impl Key + ?Sized), hash: Option<u64>) -> Option<Slot<'_>> {
         key.pack(self.store.digest_key(), Look { table: self, hash })
     }
@@ -196,7 +199,7 @@ impl<A: Algorithm> Table<A> {
         if retry == Retry::Absent && plan.is_none() {
             return key.pack(digest_key, Admit { table: self, ask, time });
         }
-        let key = Packed::new(key, digest_key);
+        let key = PackedKey::new(key, digest_key);
         self.decide_again(self.store.hashed(key.words()), retry, ask, plan, time)
     }
 

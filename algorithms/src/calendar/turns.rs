@@ -43,8 +43,8 @@ impl Unit {
 pub(crate) struct Turns {
     pub(super) unit: Unit,
     /// The day on which a month turns.
-    pub(super) day: u8,
-    pub(super) zone: Zone,
+    pub(crate) day: u8,
+    pub(crate) zone: Zone,
 }
 
 impl Turns {

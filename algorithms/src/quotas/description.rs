@@ -8,20 +8,20 @@ use crate::algorithm::{Engine, Sealed};
 use crate::bucket::Bucket;
 use crate::grid::Spacing;
 use crate::ledger::Ledger;
-use crate::packed::Packed;
+use crate::packed::PackedWindow;
 
 /// A quota's settings. The engines keep only what they work out from these.
-struct Settings {
+pub(super) struct Description {
     name: &'static str,
     /// Zero for a limit on permits in flight.
     rate: Rate,
     burst: Option<u64>,
     segments: Option<u64>,
-    is_strict: bool,
+    pub(super) is_strict: bool,
 }
 
-impl Settings {
-    fn of(engine: Engine<'_>) -> Self {
+impl Description {
+    pub(super) fn of(engine: Engine<'_>) -> Self {
         let plain = |name, rate| Self { name, rate, burst: None, segments: None, is_strict: false };
         match engine {
             Engine::Smooth(bucket) | Engine::Bucket(bucket) => {
@@ -37,7 +37,7 @@ impl Settings {
             Engine::Ledger(log) if log.grid.spacing == Spacing::NANOSECOND => {
                 plain("SlidingLog", Rate::per_nanos(log.limit, log.span))
             }
-            Engine::Packed(&Packed { grid, limit, span, .. })
+            Engine::PackedWindow(&PackedWindow { grid, limit, span, .. })
             | Engine::Ledger(&Ledger { grid, limit, span, .. }) => Self {
                 segments: Some(grid.spacing.marks),
                 is_strict: span > grid.spacing.marks,
@@ -66,13 +66,13 @@ macro_rules! described {
         impl $name {
             $(#[$doc])*
             pub fn rate(&self) -> Rate {
-                Settings::of(self.engine()).rate
+                Description::of(self.engine()).rate
             }
         }
 
         impl fmt::Debug for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                Settings::of(self.engine()).debug(stringify!($name), f)
+                Description::of(self.engine()).debug(stringify!($name), f)
             }
         }
     )*};
@@ -108,7 +108,7 @@ impl TokenBucket {
 impl SlidingWindow {
     /// The segments in one period.
     pub fn segments(&self) -> u32 {
-        Settings::of(self.engine()).segments.map_or(1, |segments| segments as u32)
+        Description::of(self.engine()).segments.map_or(1, |segments| segments as u32)
     }
 }
 
@@ -116,18 +116,18 @@ impl AnyAlgorithm {
     /// The sustained rate. A limit on permits in flight has none.
     pub fn rate(&self) -> Option<Rate> {
         let has_rate = !matches!(self.engine(), Engine::InFlight(_));
-        has_rate.then(|| Settings::of(self.engine()).rate)
+        has_rate.then(|| Description::of(self.engine()).rate)
     }
 
     /// What it holds, if it is GCRA or a token bucket.
     pub fn burst(&self) -> Option<u64> {
-        Settings::of(self.engine()).burst
+        Description::of(self.engine()).burst
     }
 }
 
 impl fmt::Debug for AnyAlgorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let settings = Settings::of(self.engine());
+        let settings = Description::of(self.engine());
         match self.engine() {
             Engine::InFlight(in_flight) => in_flight.fmt(f),
             Engine::Calendar(window) => window.fmt(f),

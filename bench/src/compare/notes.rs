@@ -1,20 +1,18 @@
 //! How to read each table.
 
 pub(super) const RIVALS: &str = "\
-- A ratio is the peer's figure divided by ratecore's, so above 1 ratecore is ahead.
-- A target is the least ratio to governor, then to governor with ahash. \
-`floor` means within 10% of the floor, which meets any target.
+- rate-net reads another clock, the operating system's, where the others read the processor's counter.
 - The floor is one clock read and one successful CAS. \
-Threads share its word only when they are admitted on a single key.
+Threads share its word only when they are admitted on a single key, and then back off as ratecore does.
 - `new` grows to 1 M keys. `stall` is the longest check while growing to 10 M, best of three. \
 `heap` is bytes requested from the allocator, averaged over sizes from 100,000 to 5 M keys.
 - Settings are the defaults, except that rate-net's key cap is raised where it could not hold \
 a row's keys, and ratecore's memory budget is lifted for `heap`.";
 
 pub(super) const INPUTS: &str = "\
-- Ratios, targets and the floor are as for the `gcra/` rows, and for `tower` as for the `http/` rows.
+- The floor is as for the `gcra/` rows, and for `tower` as for the `http/` rows.
 - `ipv6` has 100 hosts in each /64. With 500,000 its table is near the size of a last-level cache; \
-that row has no target, and is not in the means.
+that row is not in the means.
 - `email` is 13 to 59 bytes long, and `lengths` 1 to 2,000. \
 Tuples are one of 100 tenants and a user. ratecore takes `(&str, u64)`, and governor borrows a \
 `(String, u64)` that was built in advance.
@@ -26,7 +24,7 @@ No key refills, so governor's optional `retain_recent` would free nothing, and i
 caller reads the quota and either the remaining burst or the wait, which takes a second clock read.
 - governor makes its plain check beside `any-algorithm` and `batch`, which is per key, in batches of 32.
 - In `os-clock`, ratecore reads `Instant`, as it does on a host whose counter it cannot use. The \
-others keep their default clocks. The row has no target, and is not in the means.
+others keep their default clocks. The row is not in the means.
 - `policy` is a decision with no layer. Users are e-mail addresses, which tower_governor copies \
 from the request, since its keys are owned. In `tower-ipv6` each client has its own /64.";
 
@@ -40,8 +38,7 @@ a pause counts once, however long.
 
 pub(super) const ALGORITHMS: &str = "\
 - The baseline is ratecore's GCRA on the same requests, rate and burst, with its interval rounded \
-to whole nanoseconds. `of baseline` is ratecore's figure divided by it, and `vs rate-net` is \
-rate-net's divided by ratecore's. A target is the most for the first, then the least for the second.
+to whole nanoseconds. rate-net reads the operating system's clock.
 - Quotas: token bucket 20/s holding 100, fixed window 60/min, one-word window 5/min in 4 segments, \
 wide window 1,000/min in 10, log 120/min, fractional GCRA 30/s. rate-net meets both sliding \
 windows with its weighted counter.
@@ -50,35 +47,33 @@ requests, so all sides see the same traffic and turnover whatever their speed. E
 calls at half its quota, rounded down, and each of 1 M twice a period. \
 For `denied`, keys then spend all they have and time stops.
 - In the `opening` rows every call opens a segment of a window of 1,000/min. A key's calls are 1 to \
-3 segments apart in `window-12`, and 1 to 5 in `strict-60`, at random. They have no target.
-- governor has only GCRA, so it runs the baseline's quota. `vs ahash` is its figure divided by \
-ratecore's.
+3 segments apart in `window-12`, and 1 to 5 in `strict-60`, at random.
+- governor has only GCRA, so it runs the baseline's quota.
 - `heap` is bytes requested per key, averaged over sizes from 100,000 to 5 M keys. \
-Its target allows 0.5% for the tables' random seeds. `full-heap` is the same once every key has \
+`full-heap` is the same once every key has \
 used every segment, or all 120 entries of its log, over sizes from 50,000 to 100,000 keys.";
 
 pub(super) const VERBS: &str = "\
-- The baseline is ratecore's plain check on the same requests. `of baseline` and `of floor` are \
-ratecore's figure divided by theirs, and `vs governor` is governor's divided by ratecore's. \
-A target is the least `vs governor` for `batch`, and otherwise the most `of baseline`. \
-`floor` means within 10% of the floor.
+- The baseline is ratecore's plain check on the same requests.
 - `three-limits` is GCRA and a daily fixed window for each key, and one GCRA for all. \
 For `denied`, the first of them refuses.
+- `plan` passes another quota with each request. In `usage-set-aside` each key is under a quota that it \
+has just changed to, and keeps its earlier usage too.
 - The override rows give every key another quota, and `changed-quota` follows one `set_quota`. \
 `refund` is a refundable check and its refund. `batch` is per key, in batches of 32.
 - `wait` and `wait-async` never have to sleep. `reset` is a check and a reset, `set-override` replaces an override, \
 and `remove-override` sets one and removes it. `set-quota` and `stats` are one call, divided by the \
 number of keys.
-- `in-flight` takes a permit and drops it, and its target is the least `vs semaphores`. Those are \
+- `in-flight` takes a permit and drops it. The semaphores are \
 tokio's, in a `DashMap` with ahash, and give owned permits. They need the `waiting` feature.
 - `caller-time` reads no clock: every call converts the same `Duration`, loaded from memory. \
 Its floor is a lone successful CAS.";
 
 pub(super) const HTTP: &str = "\
 - The floor makes a request, passes it to a service that answers 200 at once, and drops the \
-response. A layer's figure is the time that it adds to the floor's. A target is the most for the \
-row's ratio.
-- 10,000 clients are known by the peer's address, or by `X-Forwarded-For` from one proxy, which \
+response. A layer's figure is the time that it adds to the floor's. `headers` is a layer that limits nothing and \
+writes three constant headers.
+- 10,000 clients are known by a user's name, the peer's address, or `X-Forwarded-For` from one proxy, which \
 only ratecore checks that it trusts. No logger or metrics recorder is installed.
 - Both layers have their headers on. ratecore writes three when it admits and five when it denies, \
 and tower_governor two and four. Only ratecore leaves its decision in the request's extensions.

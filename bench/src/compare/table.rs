@@ -3,12 +3,11 @@
 use std::io::{self, Write};
 
 use super::layout::Layout;
+use super::means;
 use super::row::Row;
-use super::totals;
 use crate::contender::Contender;
 
 const MIN_COLUMN_WIDTH: usize = 5;
-const TARGET_WIDTH: usize = "1.25x, 1.5x".len();
 
 pub(super) struct Table<W> {
     out: W,
@@ -23,10 +22,7 @@ impl<W: Write> Table<W> {
         let name_width = names.iter().map(String::len).max().unwrap_or(0);
         let mut headings = vec![format!("{:name_width$}", "row"), "unit".to_owned()];
         headings.extend(layout.contenders.iter().map(Contender::to_string));
-        headings.extend(layout.ratios.iter().map(|ratio| ratio.heading.to_owned()));
-        if layout.judges() {
-            headings.extend([format!("{:>TARGET_WIDTH$}", "target"), "met".to_owned()]);
-        }
+        headings.extend(layout.peers.iter().map(|peer| format!("vs {peer}")));
 
         let width = |heading: &String| heading.len().max(MIN_COLUMN_WIDTH);
         let widths: Vec<_> = headings.iter().map(width).collect();
@@ -46,27 +42,20 @@ impl<W: Write> Table<W> {
             let figure = row.figures.get(contender);
             figure.map_or_else(String::new, |figure| format!("{figure:.1}"))
         }));
-        cells.extend(
-            self.layout.ratios.iter().map(|ratio| {
-                ratio.of(&row).map_or_else(String::new, |ratio| format!("{ratio:.2}x"))
-            }),
-        );
-        if self.layout.judges() {
-            cells.extend([row.target.to_string(), row.verdict().to_string()]);
-        }
+        let leads = self.layout.peers.iter().map(|&peer| row.lead_over(peer));
+        cells.extend(leads.map(|lead| lead.map_or_else(String::new, |lead| format!("{lead:.2}x"))));
         self.rows.push(row);
         self.line(&cells)
     }
 
-    /// Prints the totals, and how to read the table.
+    /// Prints the means, and how to read the table.
     pub(super) fn finish(mut self, rounds: usize) -> io::Result<()> {
-        if self.layout.judges() {
-            totals::write(&mut self.out, self.layout, &self.rows)?;
-        }
+        means::write(&mut self.out, self.layout.peers, &self.rows)?;
         writeln!(
             self.out,
             "\nNotes:\n\n\
-             - `ns` is per call on each thread: the median of {rounds} interleaved rounds.\n\
+             - `ns` is per call on each thread: the median of {rounds} interleaved rounds. Each `vs` is \
+             that side's figure divided by ratecore's, so above 1 ratecore is ahead.\n\
              {}",
             self.layout.notes,
         )

@@ -4,6 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crossbeam_utils::Backoff;
+
 use super::{Setup, Subject};
 
 thread_local! {
@@ -34,7 +36,7 @@ impl<K> Subject<K> for Floor {
     fn admits(&self, _key: &K) -> bool {
         let now = self.clock.raw();
         match &self.shared {
-            Some(shared) => stamp(&shared.0, now),
+            Some(shared) => stamp_in_turn(&shared.0, now),
             None => OWN_WORD.with(|word| stamp(word, now)),
         }
     }
@@ -75,4 +77,14 @@ impl Subject<()> for Idle {
 #[inline(always)]
 fn stamp(word: &AtomicU64, now: u64) -> bool {
     word.fetch_update(Relaxed, Relaxed, |_| Some(now)).is_ok()
+}
+
+/// After a lost race it stands back as long as ratecore does, which lets the winner keep the cache line.
+#[inline(always)]
+fn stamp_in_turn(word: &AtomicU64, now: u64) -> bool {
+    let backoff = Backoff::new();
+    while word.compare_exchange(word.load(Relaxed), now, Relaxed, Relaxed).is_err() {
+        (0..4).for_each(|_| backoff.spin());
+    }
+    true
 }

@@ -13,7 +13,7 @@ use axum::extract::ConnectInfo;
 use axum::http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use ratecore_tower::policy::config::Config;
 use ratecore_tower::{Identity, Policies, RateLimitLayer};
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_governor::governor::GovernorConfigBuilder;
 use tower_governor::key_extractor::{KeyExtractor, PeerIpKeyExtractor, SmartIpKeyExtractor};
 use tower_governor::{GovernorError, GovernorLayer};
@@ -100,6 +100,7 @@ pub(crate) fn server(
         (Contender::TowerGovernor, Source::Peer) => governed(quota, PeerIpKeyExtractor),
         (Contender::TowerGovernor, Source::ForwardedFor) => governed(quota, SmartIpKeyExtractor),
         (Contender::TowerGovernor, Source::User) => governed(quota, UserKeyExtractor),
+        (Contender::Headers, _) => Ok(Box::new(Server(empty_service().map_response(with_headers)))),
         (Contender::Floor, _) => Ok(Box::new(Server(empty_service()))),
         _ => bail!("it has no tower layer"),
     }
@@ -117,6 +118,21 @@ fn governed(
         .finish()
         .with_context(|| format!("tower_governor cannot express {quota:?}"))?;
     Ok(Box::new(Server(GovernorLayer::new(config).layer(empty_service()))))
+}
+
+/// The values are constants, so nothing is formatted or allocated for them.
+fn with_headers(mut response: Response<Body>) -> Response<Body> {
+    const fn header(name: &'static str, value: &'static str) -> (HeaderName, HeaderValue) {
+        (HeaderName::from_static(name), HeaderValue::from_static(value))
+    }
+    for (name, value) in [
+        const { header("x-ratelimit-limit", "1000") },
+        const { header("x-ratelimit-remaining", "999") },
+        const { header("x-ratelimit-reset", "60") },
+    ] {
+        response.headers_mut().insert(name, value);
+    }
+    response
 }
 
 fn empty_service()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{FEW_KEYS, MANY_KEYS, THREADS, Target, Workload, abbreviate};
+use super::{FEW_KEYS, MANY_KEYS, Section, THREADS, Workload, abbreviate};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
 use crate::fixture::paced::{Pace, PacedRequests};
@@ -12,58 +12,33 @@ use crate::quota::{Algorithm, Quota};
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// An algorithm, its quota and its targets.
+/// A quota, and its name in a table.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Case {
     pub(crate) name: &'static str,
     pub(crate) quota: Quota,
-    /// The most time that it may take, as a multiple of GCRA's.
-    within_at_few_keys: Option<f64>,
-    within_at_many_keys: Option<f64>,
-    lead_over_rate_net: f64,
 }
 
 impl Case {
-    const fn as_fast_as_gcra(name: &'static str, quota: Quota) -> Self {
-        let within = Some(1.25);
-        Self { within_at_few_keys: within, within_at_many_keys: within, ..Self::new(name, quota) }
-    }
-
     pub(super) const fn new(name: &'static str, quota: Quota) -> Self {
-        Self {
-            name,
-            quota,
-            within_at_few_keys: None,
-            within_at_many_keys: None,
-            lead_over_rate_net: 3.0,
-        }
+        Self { name, quota }
     }
 }
 
-pub(crate) const ONE_WORD_WINDOW: Case = Case::as_fast_as_gcra(
-    "one-word-window",
-    Quota::new(Algorithm::SlidingWindow { segments: 4 }, 5, MINUTE),
-);
+pub(crate) const ONE_WORD_WINDOW: Case =
+    Case::new("one-word-window", Quota::new(Algorithm::SlidingWindow { segments: 4 }, 5, MINUTE));
 
-pub(crate) const LOG: Case = Case {
-    lead_over_rate_net: 1.5,
-    ..Case::new("sliding-log", Quota::new(Algorithm::SlidingLog, 120, MINUTE))
-};
+pub(crate) const LOG: Case =
+    Case::new("sliding-log", Quota::new(Algorithm::SlidingLog, 120, MINUTE));
 
 const CASES: [Case; 6] = [
-    Case::as_fast_as_gcra(
+    Case::new(
         "token-bucket",
         Quota { burst: 100, ..Quota::new(Algorithm::TokenBucket, 20, SECOND) },
     ),
-    Case::as_fast_as_gcra("fixed-window", Quota::new(Algorithm::FixedWindow, 60, MINUTE)),
+    Case::new("fixed-window", Quota::new(Algorithm::FixedWindow, 60, MINUTE)),
     ONE_WORD_WINDOW,
-    Case {
-        within_at_few_keys: Some(1.6),
-        ..Case::new(
-            "wide-window",
-            Quota::new(Algorithm::SlidingWindow { segments: 10 }, 1_000, MINUTE),
-        )
-    },
+    Case::new("wide-window", Quota::new(Algorithm::SlidingWindow { segments: 10 }, 1_000, MINUTE)),
     LOG,
     // A permit every 33,333,333⅓ ns.
     Case::new("gcra-fractional", Quota::new(Algorithm::Gcra, 30, SECOND)),
@@ -126,17 +101,13 @@ impl Workload for AlgorithmWorkload {
 
     fn contenders(&self) -> Vec<Contender> {
         match self.case.quota.algorithm {
-            Algorithm::SlidingLog => Contender::WITH_BASELINE.to_vec(),
+            Algorithm::SlidingLog | Algorithm::Gcra => Contender::WITH_BASELINE.to_vec(),
             _ => vec![Contender::Ratecore, Contender::Baseline, Contender::RateNet],
         }
     }
 
-    fn target(&self) -> Target {
-        let Case { within_at_few_keys, within_at_many_keys, lead_over_rate_net, .. } = self.case;
-        Target::Baseline {
-            within: if self.has_few_keys() { within_at_few_keys } else { within_at_many_keys },
-            lead_over_rate_net: Some(lead_over_rate_net),
-        }
+    fn section(&self) -> Section {
+        Section::Algorithms
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {

@@ -1,6 +1,6 @@
 //! Taking and dropping a permit in flight.
 
-use super::{Bound, FEW_KEYS, Target, Workload, abbreviate};
+use super::{FEW_KEYS, Section, Workload, abbreviate};
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests};
 use crate::quota::Quota;
@@ -24,8 +24,8 @@ impl Workload for InFlightWorkload {
         contenders
     }
 
-    fn target(&self) -> Target {
-        Target::Verb(Some(Bound::OverSemaphores(2.0)))
+    fn section(&self) -> Section {
+        Section::Verbs
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::outcome::Outcome;
-use super::{FEW_KEYS, Section, Target, Workload, abbreviate};
+use super::{FEW_KEYS, Section, Workload, abbreviate};
 use crate::contender::Contender::{self, Floor, Governor, GovernorAhash, Ratecore};
 use crate::contender::{MapKey, Setup, Subject};
 use crate::fixture::{Fixture, Requests};
@@ -31,7 +31,7 @@ pub(super) struct InputWorkload {
     threads: &'static [usize; 1],
     calls: usize,
     contenders: &'static [Contender],
-    target: Target,
+    is_in_means: bool,
     fixture: fn(&Self) -> Box<dyn Fixture>,
 }
 
@@ -55,7 +55,7 @@ impl InputWorkload {
             threads: &[1],
             calls: 750_000,
             contenders: &[Ratecore, Governor, GovernorAhash, Floor],
-            target: Target::Keyed,
+            is_in_means: true,
             fixture,
         }
     }
@@ -67,7 +67,7 @@ impl InputWorkload {
     /// The same requests, with each call timed.
     fn percentiles_of(self, contenders: &'static [Contender]) -> Self {
         let calls = self.calls.min(TIMED_CALLS);
-        Self { section: Section::Latency, calls, contenders, target: Target::None, ..self }
+        Self { section: Section::Latency, calls, contenders, is_in_means: false, ..self }
     }
 
     fn plain<K: MapKey>(&self, key: fn(u32) -> K) -> Box<dyn Fixture> {
@@ -122,8 +122,8 @@ impl Workload for InputWorkload {
         self.contenders.to_vec()
     }
 
-    fn target(&self) -> Target {
-        self.target
+    fn is_in_means(&self) -> bool {
+        self.is_in_means
     }
 
     fn section(&self) -> Section {

@@ -1,16 +1,15 @@
 //! The time that ratecore's tower layer adds to a request, beside `tower_governor`'s.
 
+use ratecore_tower::Identity;
+
 use super::outcome::Outcome;
-use super::{FEW_KEYS, Target, Workload};
+use super::{FEW_KEYS, Section, Workload};
 use crate::contender::layer::{self, Client, Source};
 use crate::contender::policy::Algorithm;
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests};
 use crate::quota::Quota;
 use crate::{keys, stream};
-
-/// The most time that ratecore's layer may add, as a multiple of what `tower_governor` adds.
-pub(super) const OF_TOWER_GOVERNOR: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LayerWorkload {
@@ -22,12 +21,12 @@ pub(super) struct LayerWorkload {
 impl LayerWorkload {
     pub(super) fn all() -> Vec<Self> {
         let mut workloads = Vec::new();
-        for source in [Source::Peer, Source::ForwardedFor] {
-            for outcome in [Outcome::Admitted, Outcome::Denied] {
-                workloads.push(Self { algorithm: Algorithm::Gcra, source, outcome });
+        for algorithm in [Algorithm::Gcra, Algorithm::Default] {
+            for source in [Source::Peer, Source::ForwardedFor, Source::User] {
+                workloads.push(Self { algorithm, source, outcome: Outcome::Admitted });
             }
         }
-        workloads.push(Self { algorithm: Algorithm::Default, ..workloads[0] });
+        workloads.extend([0, 1].map(|row| Self { outcome: Outcome::Denied, ..workloads[row] }));
         workloads
     }
 
@@ -70,20 +69,26 @@ impl Workload for LayerWorkload {
     }
 
     fn contenders(&self) -> Vec<Contender> {
-        vec![Contender::Ratecore, Contender::TowerGovernor, Contender::Floor]
+        let mut contenders = vec![Contender::Ratecore, Contender::TowerGovernor, Contender::Floor];
+        contenders.extend((self.outcome == Outcome::Admitted).then_some(Contender::Headers));
+        contenders
     }
 
-    fn target(&self) -> Target {
-        Target::Layer((self.algorithm == Algorithm::Gcra).then_some(OF_TOWER_GOVERNOR))
+    fn section(&self) -> Section {
+        Section::Http
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {
         let Self { algorithm, source, outcome } = *self;
-        let client = if source == Source::Peer { Client::direct } else { Client::forwarded };
+        let client = |id| match source {
+            Source::Peer => Client::direct(keys::address(id)),
+            Source::ForwardedFor => Client::forwarded(keys::address(id)),
+            Source::User => Client::signed_in(Identity::default().user(keys::short_string(id))),
+        };
         Requests::boxed(
             Setup::new(self.quota(), FEW_KEYS),
             move |contender, setup| layer::server(contender, setup.quota, source, algorithm),
-            (0..FEW_KEYS).map(keys::address).map(client).collect(),
+            (0..FEW_KEYS).map(client).collect(),
             outcome.exhausted_keys(FEW_KEYS),
             |rng| stream::uniform(FEW_KEYS, rng),
         )

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::algorithms::Case;
-use super::{FEW_KEYS, MANY_KEYS, Section, Target, Workload, abbreviate};
+use super::{FEW_KEYS, MANY_KEYS, Section, Workload, abbreviate};
 use crate::contender::Contender;
 use crate::fixture::Fixture;
 use crate::fixture::paced::{Pace, PacedRequests};
@@ -61,10 +61,6 @@ impl Workload for OpeningWorkload {
 
     fn contenders(&self) -> Vec<Contender> {
         Contender::WITH_BASELINE.to_vec()
-    }
-
-    fn target(&self) -> Target {
-        Target::None
     }
 
     fn section(&self) -> Section {

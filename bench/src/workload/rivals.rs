@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 
 use super::outcome::Outcome;
-use super::{Target, Workload, abbreviate};
+use super::{Section, Workload, abbreviate};
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests};
 use crate::keys::{KeyKind, with_generator};
@@ -67,8 +67,12 @@ impl Workload for RivalWorkload {
         contenders
     }
 
-    fn target(&self) -> Target {
-        if self.is_keyed() { Target::Keyed } else { Target::Floor }
+    fn section(&self) -> Section {
+        Section::Rivals
+    }
+
+    fn is_in_means(&self) -> bool {
+        self.is_keyed()
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{FEW_KEYS, Target, Workload, abbreviate};
+use super::{FEW_KEYS, Section, Workload, abbreviate};
 use crate::contender::policy::{self, Call};
 use crate::contender::{Contender, Setup};
 use crate::fixture::{Fixture, Requests, Runner};
@@ -36,8 +36,8 @@ impl Workload for RoutesWorkload {
         vec![Contender::Ratecore, Contender::Baseline]
     }
 
-    fn target(&self) -> Target {
-        Target::Routes(1.5)
+    fn section(&self) -> Section {
+        Section::Http
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {

@@ -1,14 +1,37 @@
-//! The verbs other than a plain check, each beside what its target names.
+//! The verbs other than a plain check, each beside that check.
 
 use std::time::Duration;
 
 use super::outcome::Outcome::{self, Admitted, Denied};
-use super::{Bound, FEW_KEYS, MANY_KEYS, Target, Workload, abbreviate};
+use super::{FEW_KEYS, MANY_KEYS, Section, Workload, abbreviate};
 use crate::contender::{Contender, Setup, Verb};
 use crate::fixture::{Fixture, Requests};
 use crate::keys::{self, KeyKind};
 use crate::quota::Quota;
 use crate::stream;
+
+const VERBS: [(Verb, Outcome); 20] = [
+    (Verb::Peek, Admitted),
+    (Verb::Peek, Denied),
+    (Verb::ThreeLimits, Admitted),
+    (Verb::ThreeLimits, Denied),
+    (Verb::Plan, Admitted),
+    (Verb::Override, Admitted),
+    (Verb::ExpiringOverride, Admitted),
+    (Verb::TimedBan, Denied),
+    (Verb::ChangedQuota, Admitted),
+    (Verb::Detour, Admitted),
+    (Verb::Calendar, Admitted),
+    (Verb::Refund, Admitted),
+    (Verb::Settle, Admitted),
+    (Verb::Wait, Admitted),
+    (Verb::WaitAsync, Admitted),
+    (Verb::Reset, Admitted),
+    (Verb::SetOverride, Admitted),
+    (Verb::RemoveOverride, Admitted),
+    (Verb::SetQuota, Admitted),
+    (Verb::Stats, Admitted),
+];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct VerbWorkload {
@@ -16,45 +39,16 @@ pub(super) struct VerbWorkload {
     keys: u32,
     kind: KeyKind,
     outcome: Outcome,
-    bound: Option<Bound>,
 }
 
 impl VerbWorkload {
     pub(super) fn all() -> Vec<Self> {
-        let row = |verb, outcome, within: Option<f64>| {
-            let bound = within.map(Bound::OfBaseline);
-            Self { verb, keys: FEW_KEYS, kind: KeyKind::Integer, outcome, bound }
-        };
-        let mut workloads = vec![
-            row(Verb::Peek, Admitted, Some(1.0)),
-            row(Verb::Peek, Denied, Some(1.0)),
-            row(Verb::ThreeLimits, Admitted, Some(3.0)),
-            row(Verb::ThreeLimits, Denied, None),
-            row(Verb::Plan, Admitted, Some(1.4)),
-            row(Verb::Override, Admitted, Some(1.4)),
-            row(Verb::ExpiringOverride, Admitted, Some(1.4)),
-            row(Verb::TimedBan, Denied, Some(2.0)),
-            row(Verb::ChangedQuota, Admitted, Some(1.1)),
-            row(Verb::Detour, Admitted, None),
-            row(Verb::Calendar, Admitted, Some(1.2)),
-            row(Verb::Refund, Admitted, Some(4.0)),
-            row(Verb::Settle, Admitted, Some(4.0)),
-            row(Verb::Wait, Admitted, Some(1.3)),
-            row(Verb::WaitAsync, Admitted, Some(1.3)),
-            row(Verb::Reset, Admitted, None),
-            row(Verb::SetOverride, Admitted, None),
-            row(Verb::RemoveOverride, Admitted, None),
-            row(Verb::SetQuota, Admitted, None),
-            row(Verb::Stats, Admitted, None),
-        ];
-        for (keys, lead) in [(FEW_KEYS, 2.5), (MANY_KEYS, 5.0)] {
-            let bound = Some(Bound::OverGovernor(lead));
-            let batch = Self { keys, bound, ..row(Verb::Batch, Admitted, None) };
-            workloads.extend([
-                batch,
-                Self { outcome: Denied, ..batch },
-                Self { kind: KeyKind::ShortString, ..batch },
-            ]);
+        let row = |(verb, outcome)| Self { verb, keys: FEW_KEYS, kind: KeyKind::Integer, outcome };
+        let mut workloads = Vec::from(VERBS.map(row));
+        for keys in [FEW_KEYS, MANY_KEYS] {
+            let batch = Self { keys, ..row((Verb::Batch, Admitted)) };
+            let of_strings = Self { kind: KeyKind::ShortString, ..batch };
+            workloads.extend([batch, Self { outcome: Denied, ..batch }, of_strings]);
         }
         workloads
     }
@@ -88,8 +82,8 @@ impl Workload for VerbWorkload {
         contenders
     }
 
-    fn target(&self) -> Target {
-        Target::Verb(self.bound)
+    fn section(&self) -> Section {
+        Section::Verbs
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {
@@ -128,8 +122,8 @@ impl Workload for CallerTimeWorkload {
         vec![Contender::Ratecore, Contender::Floor]
     }
 
-    fn target(&self) -> Target {
-        Target::Verb(Some(Bound::Floor))
+    fn section(&self) -> Section {
+        Section::Verbs
     }
 
     fn fixture(&self) -> Box<dyn Fixture> {

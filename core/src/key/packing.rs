@@ -19,12 +19,12 @@ pub trait Visitor {
 
 /// A packed key of any width, for what is not on a hot path.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Packed {
+pub(crate) struct PackedKey {
     words: [u64; MAX_WIDTH],
     width: usize,
 }
 
-impl Packed {
+impl PackedKey {
     #[inline(always)]
     pub(crate) fn new(key: &(impl Key + ?Sized), digest_key: &DigestKey) -> Self {
         key.pack(digest_key, Self::default())
@@ -59,7 +59,7 @@ impl Packed {
     }
 }
 
-impl Visitor for Packed {
+impl Visitor for PackedKey {
     type Output = Self;
 
     #[inline(always)]
@@ -70,7 +70,7 @@ impl Visitor for Packed {
 }
 
 /// A key's bytes, wherever they are.
-trait Source {
+trait KeyBytes {
     fn len(&self) -> usize;
 
     /// `WIDTH` is the narrowest that fits.
@@ -79,7 +79,7 @@ trait Source {
 
 #[inline(always)]
 fn pack<V: Visitor>(
-    source: &mut impl Source,
+    source: &mut impl KeyBytes,
     digest: impl FnOnce(usize) -> [u64; 3],
     visitor: V,
 ) -> V::Output {
@@ -101,7 +101,7 @@ pub(super) fn bytes<V: Visitor>(bytes: &[u8], digest_key: &DigestKey, visitor: V
     pack(&mut { bytes }, |_| digest_key.of_bytes(bytes), visitor)
 }
 
-impl Source for &[u8] {
+impl KeyBytes for &[u8] {
     #[inline(always)]
     fn len(&self) -> usize {
         <[u8]>::len(self)
@@ -170,7 +170,7 @@ impl Buffer {
     }
 }
 
-impl Source for Buffer {
+impl KeyBytes for Buffer {
     #[inline(always)]
     fn len(&self) -> usize {
         self.len

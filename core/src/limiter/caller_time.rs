@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::clock::nanos;
 use crate::{
-    Algorithm, CallerTime, Decision, Key, Limiter, NoRoom, Override, Receipt, Request, Target,
+    Algorithm, CallerTime, Decision, KeyFor, Limiter, NoRoom, Override, Receipt, Request, Target,
 };
 
 /// The same verbs, at `now` since the limiter's start.
@@ -26,29 +26,24 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     /// # Ok::<(), ratecore::ConfigError>(())
     /// ```
     #[inline(always)]
-    pub fn check_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
+    pub fn check_at<Q: KeyFor<K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
         self.check_n_at(key, 1, now)
     }
 
     /// [`check_n`](Self::check_n) at `now`.
     #[inline(always)]
-    pub fn check_n_at<Q: Key<Owned = K> + ?Sized>(
-        &self,
-        key: &Q,
-        cost: u64,
-        now: Duration,
-    ) -> Decision {
+    pub fn check_n_at<Q: KeyFor<K> + ?Sized>(&self, key: &Q, cost: u64, now: Duration) -> Decision {
         self.under(None).check_n_at(key, cost, now)
     }
 
     /// [`peek`](Self::peek) at `now`.
     #[inline(always)]
-    pub fn peek_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
+    pub fn peek_at<Q: KeyFor<K> + ?Sized>(&self, key: &Q, now: Duration) -> Decision {
         self.request_at(key, 1, now).peek()
     }
 
     /// [`check_batch`](Self::check_batch) at `now`.
-    pub fn check_batch_at<'k, Q: Key<Owned = K> + ?Sized + 'k>(
+    pub fn check_batch_at<'k, Q: KeyFor<K> + ?Sized + 'k>(
         &self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
@@ -59,7 +54,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
 
     /// [`request`](Self::request) at `now`.
     #[inline(always)]
-    pub fn request_at<'a, Q: Key<Owned = K> + ?Sized>(
+    pub fn request_at<'a, Q: KeyFor<K> + ?Sized>(
         &'a self,
         key: &'a Q,
         cost: u64,
@@ -79,12 +74,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     }
 
     /// [`charge`](Self::charge) at `now`, which must not be before the key's latest check.
-    pub fn charge_at<Q: Key<Owned = K> + ?Sized>(
-        &self,
-        key: &Q,
-        cost: u64,
-        now: Duration,
-    ) -> Decision {
+    pub fn charge_at<Q: KeyFor<K> + ?Sized>(&self, key: &Q, cost: u64, now: Duration) -> Decision {
         self.under(None).charge_at(key, cost, now)
     }
 
@@ -102,7 +92,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     /// # Errors
     ///
     /// As for [`set_override`](Self::set_override).
-    pub fn set_override_at<Q: Key<Owned = K> + ?Sized>(
+    pub fn set_override_at<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         treatment: Override<A>,
@@ -113,7 +103,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     }
 
     /// [`remove_override`](Self::remove_override) at `now`.
-    pub fn remove_override_at<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, now: Duration) -> bool {
+    pub fn remove_override_at<Q: KeyFor<K> + ?Sized>(&self, key: &Q, now: Duration) -> bool {
         self.with_key(key, nanos(now), |store, key, now| store.remove_override(key, now))
     }
 
@@ -122,7 +112,7 @@ impl<K, A: Algorithm> Limiter<K, A, CallerTime> {
     /// # Errors
     ///
     /// As for [`pause`](Self::pause).
-    pub fn pause_at<Q: Key<Owned = K> + ?Sized>(
+    pub fn pause_at<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         duration: Duration,

@@ -8,8 +8,8 @@ use super::target::KeyTarget;
 use crate::clock::{Time, nanos};
 use crate::state::Ask;
 use crate::{
-    Algorithm, CallerTime, Clock, ClockedTarget, Decision, Key, Limiter, Request, SystemClock,
-    Target, TimeSource,
+    Algorithm, CallerTime, Clock, ClockedTarget, Decision, Key, KeyFor, Limiter, Request,
+    SystemClock, Target, TimeSource,
 };
 
 /// A limiter with a plan in place of its own quota. [`Limiter::under`] makes one.
@@ -49,24 +49,24 @@ impl<'a, K, A: Algorithm, C: TimeSource> UnderPlan<'a, K, A, C> {
 impl<'a, K, A: Algorithm, C: Clock> UnderPlan<'a, K, A, C> {
     /// [`Limiter::check`] under the plan.
     #[inline(always)]
-    pub fn check<Q: Key<Owned = K> + ?Sized>(self, key: &Q) -> Decision {
+    pub fn check<Q: KeyFor<K> + ?Sized>(self, key: &Q) -> Decision {
         self.check_n(key, 1)
     }
 
     /// [`Limiter::check_n`] under the plan.
     #[inline(always)]
-    pub fn check_n<Q: Key<Owned = K> + ?Sized>(self, key: &Q, cost: u64) -> Decision {
+    pub fn check_n<Q: KeyFor<K> + ?Sized>(self, key: &Q, cost: u64) -> Decision {
         self.decide(key, Ask::check(cost), &self.limiter.timeline)
     }
 
     /// [`Limiter::peek`] under the plan.
     #[inline(always)]
-    pub fn peek<Q: Key<Owned = K> + ?Sized>(self, key: &Q) -> Decision {
+    pub fn peek<Q: KeyFor<K> + ?Sized>(self, key: &Q) -> Decision {
         self.decide(key, Ask::peek(1), &self.limiter.timeline)
     }
 
     /// [`Limiter::check_batch`] with every key under the plan.
-    pub fn check_batch<'k, Q: Key<Owned = K> + ?Sized + 'k>(
+    pub fn check_batch<'k, Q: KeyFor<K> + ?Sized + 'k>(
         self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
@@ -77,7 +77,7 @@ impl<'a, K, A: Algorithm, C: Clock> UnderPlan<'a, K, A, C> {
 
     /// [`Limiter::request`] under the plan.
     #[inline(always)]
-    pub fn request<Q: Key<Owned = K> + ?Sized>(
+    pub fn request<Q: KeyFor<K> + ?Sized>(
         self,
         key: &'a Q,
         cost: u64,
@@ -86,7 +86,7 @@ impl<'a, K, A: Algorithm, C: Clock> UnderPlan<'a, K, A, C> {
     }
 
     /// [`Limiter::charge`] under the plan.
-    pub fn charge<Q: Key<Owned = K> + ?Sized>(self, key: &Q, cost: u64) -> Decision {
+    pub fn charge<Q: KeyFor<K> + ?Sized>(self, key: &Q, cost: u64) -> Decision {
         self.charge_by(key, cost, &self.limiter.timeline)
     }
 }
@@ -95,29 +95,24 @@ impl<'a, K, A: Algorithm, C: Clock> UnderPlan<'a, K, A, C> {
 impl<'a, K, A: Algorithm> UnderPlan<'a, K, A, CallerTime> {
     /// [`check`](Self::check) at `now`.
     #[inline(always)]
-    pub fn check_at<Q: Key<Owned = K> + ?Sized>(self, key: &Q, now: Duration) -> Decision {
+    pub fn check_at<Q: KeyFor<K> + ?Sized>(self, key: &Q, now: Duration) -> Decision {
         self.check_n_at(key, 1, now)
     }
 
     /// [`check_n`](Self::check_n) at `now`.
     #[inline(always)]
-    pub fn check_n_at<Q: Key<Owned = K> + ?Sized>(
-        self,
-        key: &Q,
-        cost: u64,
-        now: Duration,
-    ) -> Decision {
+    pub fn check_n_at<Q: KeyFor<K> + ?Sized>(self, key: &Q, cost: u64, now: Duration) -> Decision {
         self.decide(key, Ask::check(cost), nanos(now))
     }
 
     /// [`peek`](Self::peek) at `now`.
     #[inline(always)]
-    pub fn peek_at<Q: Key<Owned = K> + ?Sized>(self, key: &Q, now: Duration) -> Decision {
+    pub fn peek_at<Q: KeyFor<K> + ?Sized>(self, key: &Q, now: Duration) -> Decision {
         self.decide(key, Ask::peek(1), nanos(now))
     }
 
     /// [`check_batch`](Self::check_batch) at `now`.
-    pub fn check_batch_at<'k, Q: Key<Owned = K> + ?Sized + 'k>(
+    pub fn check_batch_at<'k, Q: KeyFor<K> + ?Sized + 'k>(
         self,
         requests: impl IntoIterator<Item = (&'k Q, u64)>,
         decisions: &mut Vec<Decision>,
@@ -128,7 +123,7 @@ impl<'a, K, A: Algorithm> UnderPlan<'a, K, A, CallerTime> {
 
     /// [`request`](Self::request) at `now`.
     #[inline(always)]
-    pub fn request_at<Q: Key<Owned = K> + ?Sized>(
+    pub fn request_at<Q: KeyFor<K> + ?Sized>(
         self,
         key: &'a Q,
         cost: u64,
@@ -138,12 +133,7 @@ impl<'a, K, A: Algorithm> UnderPlan<'a, K, A, CallerTime> {
     }
 
     /// [`charge`](Self::charge) at `now`.
-    pub fn charge_at<Q: Key<Owned = K> + ?Sized>(
-        self,
-        key: &Q,
-        cost: u64,
-        now: Duration,
-    ) -> Decision {
+    pub fn charge_at<Q: KeyFor<K> + ?Sized>(self, key: &Q, cost: u64, now: Duration) -> Decision {
         self.charge_by(key, cost, nanos(now))
     }
 }

@@ -3,11 +3,11 @@
 use ratecore_algorithms::Admission;
 
 use crate::clock::Time;
-use crate::key::Packed;
+use crate::key::PackedKey;
 use crate::queue::{Fingerprint, Queue};
 use crate::request::{Access, KeyedPayer, LimiterId, Payer, Prepared};
 use crate::state::{Answer, Ask};
-use crate::store::Claim;
+use crate::store::PartToRefund;
 use crate::table::Table;
 use crate::{Algorithm, Key, Nanos};
 
@@ -30,8 +30,8 @@ impl<A, Q: ?Sized, T: Copy> Copy for KeyTarget<'_, A, Q, T> {}
 
 impl<A: Algorithm, Q: Key + ?Sized, T> KeyTarget<'_, A, Q, T> {
     #[inline(always)]
-    pub(crate) fn packed(&self) -> Packed {
-        Packed::new(self.key, self.table.store.digest_key())
+    pub(crate) fn packed(&self) -> PackedKey {
+        PackedKey::new(self.key, self.table.store.digest_key())
     }
 }
 
@@ -67,9 +67,9 @@ impl<'a, A: Algorithm, Q: Key + ?Sized, T: Time> Access<'a> for KeyTarget<'a, A,
 
     #[inline(never)]
     fn refund(&self, admission: &Admission, permits: u64) -> u64 {
-        let claim = Claim { admission, permits, voidings: self.voidings };
+        let to_refund = PartToRefund { admission, permits, voidings: self.voidings };
         let plan = self.table.store.anchored(self.plan);
-        self.table.refund(&self.packed(), plan.as_ref(), claim, self.time)
+        self.table.refund(&self.packed(), plan.as_ref(), to_refund, self.time)
     }
 
     fn fingerprint(&self) -> Fingerprint {

@@ -5,11 +5,11 @@ use alloc::vec::Vec;
 use core::task::Waker;
 
 use super::Queue;
-use crate::key::Packed;
+use crate::key::PackedKey;
 use crate::sync::Mutex;
 
 /// This lock may be taken while a key is frozen, so nothing that holds it may wait for a key.
-pub(crate) struct Queues(Mutex<BTreeMap<Packed, Queue>>);
+pub(crate) struct Queues(Mutex<BTreeMap<PackedKey, Queue>>);
 
 impl Queues {
     pub(crate) fn new() -> Self {
@@ -18,7 +18,7 @@ impl Queues {
 
     /// Calls `change` on `key`'s queue, which is empty if the key has no waiters.
     pub(crate) fn with<R>(&self, key: &[u64], change: impl FnOnce(&mut Queue) -> R) -> R {
-        let (key, mut queues) = (Packed::from_words(key), self.0.lock());
+        let (key, mut queues) = (PackedKey::from_words(key), self.0.lock());
         let Some(queue) = queues.get_mut(&key) else {
             let mut queue = Queue::default();
             let result = change(&mut queue);

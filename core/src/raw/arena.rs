@@ -23,7 +23,7 @@ const LINE: usize = 64;
 /// `len` and `meta` each have one value for good, or else zero while the block's pages are
 /// discarded. They order nothing, so they do not come from the loom shim.
 #[repr(C, align(64))]
-struct Header<M> {
+struct BlockHeader<M> {
     head: [AtomicU64; HEAD_WORDS],
     len: AtomicUsize,
     meta: constant::AtomicPtr<M>,
@@ -31,7 +31,7 @@ struct Header<M> {
 
 /// A borrowed block.
 pub(crate) struct Block<'a, M> {
-    header: &'a Header<M>,
+    header: &'a BlockHeader<M>,
     /// Empty if the block's pages were discarded when it was borrowed.
     pub(crate) words: &'a [AtomicU64],
 }
@@ -49,7 +49,7 @@ impl<'a, M> Block<'a, M> {
     ///
     /// `start` must be the start of a block whose arena outlives `'a`.
     #[inline(always)]
-    unsafe fn at(start: *const Header<M>) -> Self {
+    unsafe fn at(start: *const BlockHeader<M>) -> Self {
         // SAFETY: The chunk is alive and initialised, and `len` is never more than the block has.
         unsafe {
             let header = &*start;
@@ -91,7 +91,7 @@ unsafe impl<M: Send> Send for Chunk<M> {}
 
 impl<M> Chunk<M> {
     const fn stride(words: usize) -> usize {
-        (size_of::<Header<M>>() + words * size_of::<AtomicU64>()).next_multiple_of(LINE)
+        (size_of::<BlockHeader<M>>() + words * size_of::<AtomicU64>()).next_multiple_of(LINE)
     }
 
     fn new(numbers: Range<u32>, words: usize, meta: impl FnMut(u32) -> M) -> Option<Self> {
@@ -123,7 +123,7 @@ impl<M> Chunk<M> {
     }
 
     /// Where a block starts. The number after the last gives where that one ends.
-    fn start(&self, number: u32) -> *mut Header<M> {
+    fn start(&self, number: u32) -> *mut BlockHeader<M> {
         let first = self.allocation.as_ptr().map_addr(|address| address.next_multiple_of(LINE));
         let index = (number.saturating_sub(self.first_number) as usize).min(self.metas.len());
         first.wrapping_add(index * Self::stride(self.words)).cast()
@@ -137,23 +137,23 @@ impl<M> Drop for Chunk<M> {
     }
 }
 
-type Entry<M> = AtomicPtr<Header<M>>;
+type DirectoryEntry<M> = AtomicPtr<BlockHeader<M>>;
 
 /// Finds a block by the low bits of a number.
 ///
 /// It points to one of its [`Levels`]. Level `n` is a mask of `n` bits, and then an entry for each
 /// value of those bits. Every entry of every level is the start of a block.
-struct Index<M>(AtomicPtr<Entry<M>>);
+struct Directory<M>(AtomicPtr<DirectoryEntry<M>>);
 
 struct Levels<M> {
     /// None of these is ever resized or dropped before the arena.
-    levels: Vec<Vec<Entry<M>>>,
+    levels: Vec<Vec<DirectoryEntry<M>>>,
     current: usize,
 }
 
-impl<M> Index<M> {
+impl<M> Directory<M> {
     #[inline(always)]
-    fn get(&self, bits: usize) -> *const Header<M> {
+    fn get(&self, bits: usize) -> *const BlockHeader<M> {
         // Acquire pairs with the Release in `Levels::switch_to`, which publishes the entries.
         let level = self.0.load(Acquire);
         // SAFETY: The level lives as long as the index, and its mask keeps `bits` within it.
@@ -167,11 +167,11 @@ impl<M> Index<M> {
 
 impl<M> Levels<M> {
     const fn bytes(depth: usize) -> usize {
-        size_of::<Entry<M>>() * (1 + (1 << depth)) + size_of::<Vec<Entry<M>>>()
+        size_of::<DirectoryEntry<M>>() * (1 + (1 << depth)) + size_of::<Vec<DirectoryEntry<M>>>()
     }
 
     /// Adds the next level, with every entry at `block`.
-    fn add(&mut self, block: *mut Header<M>) -> Option<()> {
+    fn add(&mut self, block: *mut BlockHeader<M>) -> Option<()> {
         let (len, mut level) = (1_usize.checked_shl(self.levels.len() as u32)?, Vec::new());
         level.try_reserve_exact(1 + len).ok()?;
         self.levels.try_reserve_exact(1).ok()?;
@@ -181,11 +181,11 @@ impl<M> Levels<M> {
         Some(())
     }
 
-    fn entries(&self, depth: usize) -> &[Entry<M>] {
+    fn entries(&self, depth: usize) -> &[DirectoryEntry<M>] {
         &self.levels[depth][1..]
     }
 
-    fn switch_to(&mut self, depth: usize, index: &Index<M>) {
+    fn switch_to(&mut self, depth: usize, index: &Directory<M>) {
         let sources = self.entries(self.current).iter().cycle();
         for (entry, source) in self.entries(depth).iter().zip(sources) {
             // Release, as a reader from when this level was last in use may still be on it.
@@ -197,7 +197,13 @@ impl<M> Levels<M> {
 
     /// Sends every number that shares `depth` low bits with `bits` to `block`. Returns how many
     /// entries that took.
-    fn set(&mut self, index: &Index<M>, bits: usize, depth: usize, block: *mut Header<M>) -> usize {
+    fn set(
+        &mut self,
+        index: &Directory<M>,
+        bits: usize,
+        depth: usize,
+        block: *mut BlockHeader<M>,
+    ) -> usize {
         if depth > self.current {
             self.switch_to(depth, index);
         }
@@ -211,8 +217,8 @@ impl<M> Levels<M> {
 ///
 /// Block zero has no words, and every directory starts by sending all hashes there.
 pub(crate) struct Arena<M, const N: usize> {
-    directories: [Index<M>; N],
-    by_number: Index<M>,
+    directories: [Directory<M>; N],
+    by_number: Directory<M>,
     owned: Mutex<Owned<M, N>>,
     /// Readers share an `M` between threads, which the mutex alone would not require.
     metas: core::marker::PhantomData<M>,
@@ -240,7 +246,7 @@ impl<M, const N: usize> Arena<M, N> {
 
     /// The most heap that a chunk takes, with its share of the indexes of blocks and chunks.
     pub(crate) const fn chunk_bytes(blocks: usize, words: usize) -> usize {
-        let each = Chunk::<M>::stride(words) + size_of::<M>() + 4 * size_of::<Entry<M>>();
+        let each = Chunk::<M>::stride(words) + size_of::<M>() + 4 * size_of::<DirectoryEntry<M>>();
         blocks * each + LINE + 3 * size_of::<Chunk<M>>()
     }
 
@@ -250,7 +256,7 @@ impl<M, const N: usize> Arena<M, N> {
     }
 
     pub(crate) fn new(meta: impl FnMut(u32) -> M) -> Self {
-        let no_room = || -> ! { handle_alloc_error(Layout::new::<Header<M>>()) };
+        let no_room = || -> ! { handle_alloc_error(Layout::new::<BlockHeader<M>>()) };
         let chunk = Chunk::new(0..1, 0, meta).unwrap_or_else(|| no_room());
         let levels = || {
             let mut levels = Levels { levels: Vec::new(), current: 0 };
@@ -258,7 +264,7 @@ impl<M, const N: usize> Arena<M, N> {
             levels
         };
         let index =
-            |levels: &Levels<M>| Index(AtomicPtr::new(levels.levels[0].as_ptr().cast_mut()));
+            |levels: &Levels<M>| Directory(AtomicPtr::new(levels.levels[0].as_ptr().cast_mut()));
         let (directories, by_number) = (core::array::from_fn(|_| levels()), levels());
         let arena = Self {
             directories: directories.each_ref().map(index),

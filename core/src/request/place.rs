@@ -8,7 +8,7 @@ use super::requests::Visit;
 use super::{Request, Requests, Target};
 use crate::Nanos;
 use crate::clock::Time;
-use crate::queue::{Fingerprint, Limits, Queue, Ticket};
+use crate::queue::{Fingerprint, Limits, Queue, QueueNumber};
 use crate::state::Ask;
 
 /// A request of any type, as a waiter sees it.
@@ -28,21 +28,21 @@ pub(super) trait Place {
     fn is_head(&self) -> bool;
 
     /// Finds out who goes before it, for its next check.
-    fn look_ahead(&mut self, ticket: Ticket, limits: &Limits, is_late: bool);
+    fn look_ahead(&mut self, ticket: QueueNumber, limits: &Limits, is_late: bool);
 
     /// Returns false if the queue is full.
-    fn join(&mut self, ticket: Ticket, cost: u64, limits: &Limits) -> bool;
+    fn join(&mut self, ticket: QueueNumber, cost: u64, limits: &Limits) -> bool;
 
-    fn leave(&mut self, ticket: Ticket);
+    fn leave(&mut self, ticket: QueueNumber);
 
     /// Stops holding up others while it waits for another `limit`.
-    fn give_way(&mut self, ticket: Ticket, limit: Fingerprint);
+    fn give_way(&mut self, ticket: QueueNumber, limit: Fingerprint);
 
     /// Makes others wait for it again, if it is still in the queue.
-    fn stand_in_line(&mut self, ticket: Ticket);
+    fn stand_in_line(&mut self, ticket: QueueNumber);
 
     /// Whether it has been woken since it looked ahead. If not, `waker` will be.
-    fn is_woken(&self, ticket: Ticket, waker: &Waker) -> bool;
+    fn is_woken(&self, ticket: QueueNumber, waker: &Waker) -> bool;
 }
 
 /// Shows `visit` each of `requests`, with its position.
@@ -84,7 +84,7 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         self.ahead == 0
     }
 
-    fn look_ahead(&mut self, ticket: Ticket, limits: &Limits, is_late: bool) {
+    fn look_ahead(&mut self, ticket: QueueNumber, limits: &Limits, is_late: bool) {
         self.ahead = self.target.with_queue(|queue| queue.look_ahead(ticket, limits, is_late));
         if is_late && self.is_queued && self.ahead != 0 {
             // Its turn may have come, with only the executor yet to run those before it.
@@ -95,7 +95,7 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         }
     }
 
-    fn join(&mut self, ticket: Ticket, cost: u64, limits: &Limits) -> bool {
+    fn join(&mut self, ticket: QueueNumber, cost: u64, limits: &Limits) -> bool {
         let join =
             |queue: &mut Queue| Some((queue.join(ticket, cost, limits)?, queue.is_first(ticket)));
         let Some((wakers, is_head)) = self.target.with_queue(join) else { return false };
@@ -108,7 +108,7 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         true
     }
 
-    fn leave(&mut self, ticket: Ticket) {
+    fn leave(&mut self, ticket: QueueNumber) {
         self.ahead = Ask::WHOLE_QUEUE;
         if self.is_queued {
             self.is_queued = false;
@@ -121,19 +121,19 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         }
     }
 
-    fn give_way(&mut self, ticket: Ticket, limit: Fingerprint) {
+    fn give_way(&mut self, ticket: QueueNumber, limit: Fingerprint) {
         if self.is_queued && !self.target.with_queue(|queue| queue.stand_aside(ticket, limit)) {
             self.leave(ticket);
         }
     }
 
-    fn stand_in_line(&mut self, ticket: Ticket) {
+    fn stand_in_line(&mut self, ticket: QueueNumber) {
         if self.is_queued {
             self.target.with_queue(|queue| queue.stand_in_line(ticket));
         }
     }
 
-    fn is_woken(&self, ticket: Ticket, waker: &Waker) -> bool {
+    fn is_woken(&self, ticket: QueueNumber, waker: &Waker) -> bool {
         self.is_queued && {
             let (is_woken, wakers) = self.target.with_queue(|queue| queue.is_woken(ticket, waker));
             wakers.wake();

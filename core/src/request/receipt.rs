@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ratecore_algorithms::Admission;
 
 #[cfg(feature = "alloc")]
-use crate::{AnyAlgorithm, key::Packed};
+use crate::{AnyAlgorithm, key::PackedKey};
 
 /// The right to refund or settle one admission, once. Dropping it keeps the permits spent.
 ///
@@ -48,7 +48,7 @@ pub struct Payer {
 
 #[cfg(feature = "alloc")]
 pub(crate) struct KeyedPayer {
-    pub(crate) key: Packed,
+    pub(crate) key: PackedKey,
     pub(crate) plan: Option<AnyAlgorithm>,
     /// How often the limiter had voided all of its receipts.
     pub(crate) voidings: u64,

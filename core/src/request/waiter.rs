@@ -21,7 +21,7 @@ use portable_atomic::AtomicU64;
 use super::place;
 use super::several::add_up_repeats;
 use super::{Outcome, Requests, check_all};
-use crate::queue::{Fingerprint, Limits, Ticket};
+use crate::queue::{Fingerprint, Limits, QueueNumber};
 use crate::{Denial, Nanos};
 
 /// Some timers panic on a duration that their clock cannot add.
@@ -50,7 +50,7 @@ pub(super) trait Wait {
 
 pub(super) struct Waiter<R: Requests> {
     pub(super) requests: R,
-    ticket: Ticket,
+    ticket: QueueNumber,
     limits: Limits,
     /// Whether two of its requests may be for one key.
     may_repeat: bool,
@@ -66,7 +66,7 @@ pub(super) struct Waiter<R: Requests> {
 
 /// Where a waiter stands at the limit that refuses it.
 #[derive(Default)]
-struct Standing {
+struct QueuePosition {
     limit: Fingerprint,
     /// The first of its requests for that limit, which queues for them all.
     position: usize,
@@ -152,8 +152,8 @@ impl<R: Requests> Waiter<R> {
         check_all(&mut self.requests)
     }
 
-    fn standing_at(&mut self, position: usize) -> Standing {
-        let mut standing = Standing::default();
+    fn standing_at(&mut self, position: usize) -> QueuePosition {
+        let mut standing = QueuePosition::default();
         place::for_each(&mut self.requests, |at, place| {
             if at == position {
                 standing.limit = place.fingerprint();
@@ -178,7 +178,7 @@ impl<R: Requests> Waiter<R> {
     /// returns when to think again. `wait` is the refusal's, if that is known.
     fn settle_other_places(
         &mut self,
-        standing: &Standing,
+        standing: &QueuePosition,
         waited: Duration,
         wait: Option<Duration>,
     ) -> Option<Duration> {

@@ -16,7 +16,7 @@ use ratecore_algorithms::{Account, Lot, Refunds, SetAside, Shape, Terms, Usage, 
 use super::frames::{FrameReader, FrameWriter};
 use super::{RestoreError, usage_of_word};
 use crate::clock::Wall;
-use crate::store::Loaded;
+use crate::store::LoadedAccount;
 use crate::{Algorithm, AnyAlgorithm};
 
 /// An era in which no receipt has been voided.
@@ -52,7 +52,11 @@ impl Quotas {
     }
 }
 
-pub(super) fn write(out: &mut FrameWriter<impl Write>, account: &Loaded, own: &AnyAlgorithm) {
+pub(super) fn write(
+    out: &mut FrameWriter<impl Write>,
+    account: &LoadedAccount,
+    own: &AnyAlgorithm,
+) {
     let Account { usage, set_aside, uncounted, terms, refunds, .. } = account;
     write_usage(out, usage, own);
     out.numbers(terms.to_numbers());
@@ -66,7 +70,7 @@ pub(super) fn write(out: &mut FrameWriter<impl Write>, account: &Loaded, own: &A
 pub(super) fn read(
     input: &mut FrameReader<impl Read>,
     quotas: &mut Quotas,
-) -> Result<Loaded, RestoreError> {
+) -> Result<LoadedAccount, RestoreError> {
     let mut account = Account::new(read_usage(input, quotas)?);
     account.terms = Terms::from_numbers(input.numbers()?).ok_or(RestoreError::Damaged)?;
     let [overdraft, overdraft_until, uncounted, set_aside] = input.numbers()?;

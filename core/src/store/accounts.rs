@@ -6,7 +6,7 @@ use ratecore_algorithms::{Account, Shape};
 
 use super::pool::Priority;
 use super::rebuild::Effort;
-use super::record::Loaded;
+use super::record::LoadedAccount;
 use super::shard::{pointer_to, record_in};
 use super::{Hashed, NoRoom, Node, Now, Record, Slot, Store, side_words};
 use crate::state::{FROZEN, Frozen, Side};
@@ -15,7 +15,7 @@ use crate::{Algorithm, AnyAlgorithm, Nanos};
 
 /// What a verb works on.
 pub(crate) struct Entry {
-    pub(crate) account: Loaded,
+    pub(crate) account: LoadedAccount,
     /// Whether the key has waiters.
     pub(crate) is_queued: bool,
     /// The limiter's quota.
@@ -24,7 +24,7 @@ pub(crate) struct Entry {
 }
 
 /// Applies a verb, and says whether it changed anything. It may be called again on a fresh entry.
-pub(crate) type Verb<'a> = &'a mut dyn FnMut(&mut Entry) -> bool;
+pub(crate) type AccountChange<'a> = &'a mut dyn FnMut(&mut Entry) -> bool;
 
 /// What a verb does with a key that has no slot.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Store {
         key: Hashed<'_>,
         if_absent: IfAbsent<'_>,
         now: Now<'_>,
-        verb: Verb<'_>,
+        verb: AccountChange<'_>,
     ) -> Result<(), NoRoom> {
         let (backoff, mut may_reclaim) = (Backoff::new(), true);
         loop {
@@ -84,7 +84,7 @@ impl Store {
         &self,
         slot: Slot<'_>,
         now: Now<'_>,
-        verb: Verb<'_>,
+        verb: AccountChange<'_>,
     ) -> Option<Result<(), NoRoom>> {
         let mut held = self.hold(slot.seen.freeze()?);
         // The shard cannot leave its quota until this key thaws.
@@ -122,7 +122,7 @@ impl Store {
     }
 
     /// The account of a key whose shard is under `quota`, and whether the key has waiters.
-    pub(super) fn load(&self, held: &Held<'_>, quota: &AnyAlgorithm) -> (Loaded, bool) {
+    pub(super) fn load(&self, held: &Held<'_>, quota: &AnyAlgorithm) -> (LoadedAccount, bool) {
         match &held.record {
             Some((_, record, state)) => {
                 (self.load_record(record, state.0.word), record.is_queued())
@@ -139,7 +139,7 @@ impl Store {
         &self,
         held: &mut Held<'_>,
         quota: &AnyAlgorithm,
-        (account, is_queued): (&Loaded, bool),
+        (account, is_queued): (&LoadedAccount, bool),
         home: Option<&AnyAlgorithm>,
     ) -> Result<(), NoRoom> {
         let side = held.slot.0.side;
@@ -174,7 +174,7 @@ impl Store {
 
 /// Whether a slot with these side words can hold all of `account`, in a shard under `quota`.
 pub(super) fn fits_slot(
-    account: &Loaded,
+    account: &LoadedAccount,
     is_queued: bool,
     quota: &AnyAlgorithm,
     side: Side<'_>,

@@ -29,12 +29,12 @@ pub(super) const COARSE_LOTS: u64 = 60;
 
 /// A place in the chain.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Place {
+struct ChainPosition {
     node: Option<Node>,
     bit: u32,
 }
 
-impl Place {
+impl ChainPosition {
     const BITS: u32 = Node::BITS + 10;
 
     #[inline(always)]
@@ -74,7 +74,7 @@ impl<'a> Chain<'a> {
     }
 
     #[inline(always)]
-    fn is_past_end(self, place: Place) -> bool {
+    fn is_past_end(self, place: ChainPosition) -> bool {
         place.bit + self.entry_bits > NODE_BITS
     }
 
@@ -87,9 +87,9 @@ impl<'a> Chain<'a> {
 
     /// The gap and the permits of the entry at `place`, which then moves past it.
     #[inline(always)]
-    fn read(self, place: &mut Place) -> (u64, u64) {
+    fn read(self, place: &mut ChainPosition) -> (u64, u64) {
         if self.is_past_end(*place) {
-            *place = Place { node: self.next(place.node), bit: 0 };
+            *place = ChainPosition { node: self.next(place.node), bit: 0 };
         }
         let [low, high] = Self::pair(self.words(place.node), place.bit);
         let both = u128::from(high.load(Relaxed)) << 64 | u128::from(low.load(Relaxed));
@@ -100,7 +100,7 @@ impl<'a> Chain<'a> {
 
     /// Writes an entry where there is room for one, and moves past it.
     #[inline(always)]
-    fn write(self, place: &mut Place, gap: u64, permits: u64) {
+    fn write(self, place: &mut ChainPosition, gap: u64, permits: u64) {
         let entry = gap | (permits - 1) << 1 << (self.gap_bits - 1);
         let [entry, mask] =
             [entry, low_bits(self.entry_bits)].map(|bits| u128::from(bits) << (place.bit % 64));
@@ -140,8 +140,8 @@ pub(crate) struct Log<'a> {
     /// How many of the oldest permits may be held too long, for lack of memory.
     coarse_permits: u64,
     /// The first entry, and the place after the last. One spare node may follow the tail's.
-    head: Place,
-    tail: Place,
+    head: ChainPosition,
+    tail: ChainPosition,
     uses_reserve: bool,
 }
 
@@ -161,8 +161,8 @@ impl Store {
             newest_expiry: 0,
             permits: 0,
             coarse_permits: 0,
-            head: Place::default(),
-            tail: Place::default(),
+            head: ChainPosition::default(),
+            tail: ChainPosition::default(),
             uses_reserve: false,
         }
     }
@@ -171,12 +171,12 @@ impl Store {
     #[inline(always)]
     pub(crate) fn open_log<'a>(&'a self, side: Side<'a>, limit: u64, span: u64) -> Log<'a> {
         let [oldest_expiry, newest_expiry, first, second] = [0, 1, 2, 3].map(|at| side.get(at));
-        let count = |word: u64| word >> Place::BITS & 0xffff;
+        let count = |word: u64| word >> ChainPosition::BITS & 0xffff;
         Log {
             oldest_expiry,
             newest_expiry,
-            head: Place::from_bits(first),
-            tail: Place::from_bits(second),
+            head: ChainPosition::from_bits(first),
+            tail: ChainPosition::from_bits(second),
             oldest_permits: count(first),
             permits: count(second),
             coarse_permits: first >> 56 << 8 | second >> 56,
@@ -188,8 +188,8 @@ impl Store {
 impl<'a> Log<'a> {
     #[inline(always)]
     pub(crate) fn save(&mut self) {
-        let join = |place: Place, count: u64, byte: u64| {
-            place.to_bits() | count << Place::BITS | byte << 56
+        let join = |place: ChainPosition, count: u64, byte: u64| {
+            place.to_bits() | count << ChainPosition::BITS | byte << 56
         };
         self.side.set(0, self.oldest_expiry);
         self.side.set(1, self.newest_expiry);
@@ -324,7 +324,7 @@ impl<'a> Log<'a> {
             self.chain.link(self.tail.node, node);
             node
         })?;
-        self.tail = Place { node: Some(node), bit: 0 };
+        self.tail = ChainPosition { node: Some(node), bit: 0 };
         if self.head.node.is_none() {
             self.head = self.tail;
         }

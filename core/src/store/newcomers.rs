@@ -4,11 +4,11 @@ use core::time::Duration;
 
 use ratecore_algorithms::{Account, FRESH, History, InFlight, Refunds, Shape, Usage};
 
-use super::accounts::{Entry, IfAbsent, Verb, fits_slot};
+use super::accounts::{AccountChange, Entry, IfAbsent, fits_slot};
 use super::overflow::Hold;
 use super::pool::Priority;
 use super::rebuild::Effort;
-use super::record::Loaded;
+use super::record::LoadedAccount;
 use super::shard::pointer_to;
 use super::writer::Writer;
 use super::{Hashed, Layout, NoRoom, Now, Store, side_words};
@@ -134,7 +134,7 @@ impl Store {
         key: Hashed<'_>,
         if_absent: IfAbsent<'_>,
         now: Now<'_>,
-        verb: Verb<'_>,
+        verb: AccountChange<'_>,
     ) -> Option<Result<(), NoRoom>> {
         let mut writer = self.lock(key.words.len(), key.hash);
         if writer.shard.find(key).is_some() {
@@ -170,7 +170,12 @@ impl Store {
     }
 
     /// A key may have spent on its overflow cell while there was no room, so it starts from there.
-    fn inherit(writer: &Writer<'_>, key: Hashed<'_>, quota: AnyAlgorithm, now: Nanos) -> Loaded {
+    fn inherit(
+        writer: &Writer<'_>,
+        key: Hashed<'_>,
+        quota: AnyAlgorithm,
+        now: Nanos,
+    ) -> LoadedAccount {
         let mut usage = Usage::fresh(quota);
         usage.spend_up_to(now, writer.meta.overflow.cell(key.hash).in_use(now));
         Account::new(usage)
@@ -193,7 +198,7 @@ impl Store {
         &self,
         writer: &mut Writer<'_>,
         key: Hashed<'_>,
-        (account, is_queued): (&Loaded, bool),
+        (account, is_queued): (&LoadedAccount, bool),
         priority: Priority,
     ) -> Result<(), NoRoom> {
         let index = writer.vacancy(key.hash);

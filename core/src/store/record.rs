@@ -52,7 +52,7 @@ const FLAGS: u64 = 63;
 const IS_UNLIMITED_OR_BLOCKED: u64 = 2;
 
 /// An account as the store loads it.
-pub(crate) type Loaded = Account<Vec<Lot>>;
+pub(crate) type LoadedAccount = Account<Vec<Lot>>;
 
 /// The words that a state under `quota` needs beside its own.
 #[inline(always)]
@@ -197,7 +197,7 @@ impl Store {
     }
 
     /// The account in a frozen record whose word is `word`.
-    pub(super) fn load_record(&self, record: &Record<'_>, word: u64) -> Loaded {
+    pub(super) fn load_record(&self, record: &Record<'_>, word: u64) -> LoadedAccount {
         let usage = self.load_usage(self.quota(Some(record.quota)), word, record.seen.side);
         let mut account = Account::new(usage);
         (account.terms, account.refunds) = (record.terms(), record.load_refunds());
@@ -275,7 +275,11 @@ impl Store {
     }
 
     /// Takes the nodes that a record of `account` needs, so that writing it cannot fail.
-    pub(super) fn reserve_record(&self, account: &Loaded, priority: Priority) -> Option<Reserved> {
+    pub(super) fn reserve_record(
+        &self,
+        account: &LoadedAccount,
+        priority: Priority,
+    ) -> Option<Reserved> {
         let reserve = |quota: &AnyAlgorithm, notes: usize| {
             let shared = self.share_quota(quota, priority)?;
             let size = Size::movable(FIXED_WORDS + notes + side_words(quota));
@@ -298,7 +302,12 @@ impl Store {
     }
 
     /// Returns the record's node. Storing a pointer to it with Release publishes it.
-    pub(super) fn write_record(&self, nodes: Reserved, account: &Loaded, is_queued: bool) -> Node {
+    pub(super) fn write_record(
+        &self,
+        nodes: Reserved,
+        account: &LoadedAccount,
+        is_queued: bool,
+    ) -> Node {
         let links = |quota, next| Node::to_word(Some(quota)) | Node::to_word(next) << 32;
         let mut next = None;
         for (&(node, quota), earlier) in nodes.set_aside.iter().zip(&account.set_aside).rev() {
@@ -328,7 +337,7 @@ impl Store {
     pub(super) fn overwrite(
         &self,
         held: &mut Held<'_>,
-        account: &Loaded,
+        account: &LoadedAccount,
         is_queued: bool,
     ) -> Option<()> {
         let (_, record, state) = held.record.as_mut()?;
@@ -400,21 +409,21 @@ impl Store {
     }
 }
 
-fn end_or_id(account: &Loaded) -> u64 {
+fn end_or_id(account: &LoadedAccount) -> u64 {
     account.terms.treatment.map_or(account.usage.quota.id(), |_| account.terms.until)
 }
 
-fn has_notes(account: &Loaded) -> bool {
+fn has_notes(account: &LoadedAccount) -> bool {
     account.refunds != Refunds::default() || account.terms.paused_until != 0
 }
 
-fn note_words(account: &Loaded) -> impl Iterator<Item = u64> {
+fn note_words(account: &LoadedAccount) -> impl Iterator<Item = u64> {
     let rest = [account.terms.paused_until, account.uncounted, account.catch_up_at()];
     refund_words(&account.refunds).into_iter().chain(rest)
 }
 
 /// All but [`HAS_NOTES`].
-fn flags(account: &Loaded, is_queued: bool) -> u64 {
+fn flags(account: &LoadedAccount, is_queued: bool) -> u64 {
     let Terms { treatment: wanted, paused_until, .. } = account.terms;
     let flag = |flag, is_set| if is_set { flag } else { 0 };
     let treatment = (0..4).find(|&bits| treatment(bits) == wanted).unwrap_or(0);

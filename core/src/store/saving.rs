@@ -9,7 +9,7 @@ use ratecore_algorithms::{MAX_WORD, Shape, Terms, Usage};
 use super::accounts::IfAbsent;
 use super::overflow::Hold;
 use super::pool::{BLOCK_WORDS, Priority};
-use super::{Hashed, Loaded, Secrets, Slot, Store};
+use super::{Hashed, LoadedAccount, Secrets, Slot, Store};
 use crate::key::WIDTHS;
 use crate::saved::{Header, Saver, State, TableHeader};
 use crate::sync::Relaxed;
@@ -77,11 +77,11 @@ impl Store {
         writer.hash_after(hash)
     }
 
-    fn copy_account(&self, key: &[u64], now: Nanos) -> Option<Loaded> {
+    fn copy_account(&self, key: &[u64], now: Nanos) -> Option<LoadedAccount> {
         let mut account = None;
         // A verb that changes nothing needs no room.
         let _ = self.update(self.hashed(key), IfAbsent::Skip, &|| now, &mut |entry| {
-            let emptied = Loaded::new(Usage::fresh(entry.quota));
+            let emptied = LoadedAccount::new(Usage::fresh(entry.quota));
             account = Some(core::mem::replace(&mut entry.account, emptied));
             false
         });
@@ -118,7 +118,7 @@ impl Store {
                 return true;
             }
             State::Word(word) => {
-                of_word = Loaded::new(Usage { word, ..Usage::fresh(self.quota(None)) });
+                of_word = LoadedAccount::new(Usage { word, ..Usage::fresh(self.quota(None)) });
                 &of_word
             }
             State::Account(ref account) => account,

@@ -6,7 +6,7 @@ use super::accounts::Held;
 use super::overflow::Hold;
 use super::pool::Priority;
 use super::rebuild::{Effort, Moving};
-use super::record::Loaded;
+use super::record::LoadedAccount;
 use super::writer::Writer;
 use super::{Layout, NoRoom, Node, Now, Shard, Store};
 use crate::key::MAX_WIDTH;
@@ -141,7 +141,7 @@ impl Store {
             return None;
         }
 
-        let Loaded { usage, set_aside, .. } = account;
+        let LoadedAccount { usage, set_aside, .. } = account;
         let hold = |usage: &Usage<_>| Hold { permits: usage.in_use(now), until: usage.idle_at() };
         for earlier in &set_aside {
             writer.meta.overflow.lose(hold(&earlier.usage), Some(earlier.usage.quota.id()), now);

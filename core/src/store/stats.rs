@@ -12,6 +12,7 @@ const LEAST_NODE: usize = 4;
 
 /// What a keyed limiter holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// Keys in the table, including idle ones that have not been dropped yet.

@@ -40,14 +40,14 @@ pub(super) struct Tidier {
     /// The width to sweep next. They take turns, so that a costly one cannot starve the others.
     turn: usize,
     /// The next key whose nodes to move, and the next to make coarser.
-    laps: [Place; 2],
+    laps: [LapPosition; 2],
     /// The latest time that the store was given.
     pub(super) latest: Nanos,
 }
 
 /// A key in a lap of all the shards.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct LapPosition {
     directory: usize,
     hash: u64,
     /// One shard of long logs can take many calls.
@@ -237,11 +237,14 @@ impl Store {
             let writer = self.lock(WIDTHS[place.directory], place.hash);
             let stopped_at = self.repack_shard(&writer, (repack, place.keys_done), effort);
             *place = match (stopped_at, writer.hash_after(place.hash)) {
-                (Some(keys_done), _) => Place { keys_done, ..*place },
-                (None, Some(hash)) => Place { hash, keys_done: 0, ..*place },
+                (Some(keys_done), _) => LapPosition { keys_done, ..*place },
+                (None, Some(hash)) => LapPosition { hash, keys_done: 0, ..*place },
                 (None, None) => {
                     widths_done += 1;
-                    Place { directory: (place.directory + 1) % WIDTHS.len(), ..Place::default() }
+                    LapPosition {
+                        directory: (place.directory + 1) % WIDTHS.len(),
+                        ..LapPosition::default()
+                    }
                 }
             };
             // No log loses its precision while there is room to be had by moving nodes.

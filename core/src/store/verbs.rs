@@ -16,7 +16,7 @@ const RETRY_WITHOUT_ROOM: Duration = Duration::from_secs(1);
 
 /// Some of an admission's permits, to be returned.
 #[derive(Clone, Copy)]
-pub(crate) struct Claim<'a> {
+pub(crate) struct PartToRefund<'a> {
     pub(crate) admission: &'a Admission,
     pub(crate) permits: u64,
     /// [`Store::voidings`] before the admission.
@@ -26,9 +26,9 @@ pub(crate) struct Claim<'a> {
 impl Store {
     /// Ask this after loading the key's state, so that a state that follows a voiding is not missed.
     #[inline(always)]
-    pub(crate) fn has_voided(&self, claim: Claim<'_>, quota: &impl Algorithm) -> bool {
+    pub(crate) fn has_voided(&self, to_refund: PartToRefund<'_>, quota: &impl Algorithm) -> bool {
         // Nothing else would ever return permits in flight.
-        claim.voidings != self.voidings() && quota.refills()
+        to_refund.voidings != self.voidings() && quota.refills()
     }
 
     /// Decides for a key that has a slot. Returns `None` if it has lost that meanwhile.
@@ -76,7 +76,7 @@ impl Store {
         &self,
         key: Hashed<'_>,
         plan: Option<&AnyAlgorithm>,
-        claim: Claim<'_>,
+        to_refund: PartToRefund<'_>,
         now: Now<'_>,
     ) -> u64 {
         let mut returned = 0;
@@ -84,9 +84,12 @@ impl Store {
             self.change(key, IfAbsent::Skip, now, |Entry { account, quota, now, .. }| {
                 let usual = plan.unwrap_or(quota);
                 let has_ended = account.terms.has_own_quota() && account.meet(usual, *now);
-                let is_void = self.has_voided(claim, &account.usage.quota);
-                returned =
-                    if is_void { 0 } else { account.refund(claim.admission, claim.permits, *now) };
+                let is_void = self.has_voided(to_refund, &account.usage.quota);
+                returned = if is_void {
+                    0
+                } else {
+                    account.refund(to_refund.admission, to_refund.permits, *now)
+                };
                 has_ended || returned != 0
             });
         stored.map_or(0, |()| returned)

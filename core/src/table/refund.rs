@@ -5,9 +5,9 @@ use ratecore_algorithms::{Refund, Refunds, Shape};
 use super::found::Found;
 use super::{Look, Table};
 use crate::clock::Time;
-use crate::key::Packed;
+use crate::key::PackedKey;
 use crate::state::{Ask, Retry, Seen};
-use crate::store::{Claim, Record, Slot};
+use crate::store::{PartToRefund, Record, Slot};
 use crate::sync::Backoff;
 use crate::{Algorithm, AnyAlgorithm, Nanos};
 
@@ -15,7 +15,7 @@ impl<A: Algorithm> Table<A> {
     /// Spends `cost` if one try finds it there, and the key under its override or else `plan`.
     pub(crate) fn try_spend(
         &self,
-        key: &Packed,
+        key: &PackedKey,
         plan: Option<&AnyAlgorithm>,
         cost: u64,
         time: impl Time,
@@ -37,31 +37,31 @@ impl<A: Algorithm> Table<A> {
         decision.is_allowed().then_some(())
     }
 
-    /// Returns the permits of `claim`, which came under `plan`, and says how many came back.
+    /// Returns the permits of `to_refund`, which came under `plan`, and says how many came back.
     #[inline(never)]
     pub(crate) fn refund(
         &self,
-        key: &Packed,
+        key: &PackedKey,
         plan: Option<&AnyAlgorithm>,
-        claim: Claim<'_>,
+        to_refund: PartToRefund<'_>,
         time: impl Time,
     ) -> u64 {
         let slot = key.visit(Look { table: self, hash: None });
         let outcome =
-            slot.ok_or(Retry::Absent).and_then(|slot| self.refund_slot(slot, claim, time));
+            slot.ok_or(Retry::Absent).and_then(|slot| self.refund_slot(slot, to_refund, time));
         match outcome {
             Ok((returned, false)) => returned,
-            outcome => self.finish_refund(key, plan, outcome, claim, time),
+            outcome => self.finish_refund(key, plan, outcome, to_refund, time),
         }
     }
 
     #[inline(never)]
     fn finish_refund(
         &self,
-        key: &Packed,
+        key: &PackedKey,
         plan: Option<&AnyAlgorithm>,
         mut outcome: Result<(u64, bool), Retry>,
-        claim: Claim<'_>,
+        to_refund: PartToRefund<'_>,
         time: impl Time,
     ) -> u64 {
         let (key, backoff) = (self.store.hashed(key.words()), Backoff::new());
@@ -74,12 +74,12 @@ impl<A: Algorithm> Table<A> {
                     return returned;
                 }
                 Err(Retry::Account) => {
-                    return self.store.refund_by_account(key, plan, claim, &|| time.ordered());
+                    return self.store.refund_by_account(key, plan, to_refund, &|| time.ordered());
                 }
                 Err(retry) => retry.stand_back(&backoff),
             }
             let slot = self.store.look(key).ok_or(Retry::Account);
-            outcome = slot.and_then(|slot| self.refund_slot(slot, claim, time));
+            outcome = slot.and_then(|slot| self.refund_slot(slot, to_refund, time));
         }
     }
 
@@ -88,28 +88,28 @@ impl<A: Algorithm> Table<A> {
     fn refund_slot(
         &self,
         slot: Slot<'_>,
-        claim: Claim<'_>,
+        to_refund: PartToRefund<'_>,
         time: impl Time,
     ) -> Result<(u64, bool), Retry> {
         let mut spare = None;
         let found = self.find(slot, None, false, Some(&mut spare))?;
-        if self.store.has_voided(claim, found.quota) {
+        if self.store.has_voided(to_refund, found.quota) {
             return Ok((0, false));
         }
-        let now = match claim.admission.is_latest(found.quota, found.seen.word) {
+        let now = match to_refund.admission.is_latest(found.quota, found.seen.word) {
             _ if !found.quota.refills() => 0,
             true => time.quick(),
             // A reading that lags could give back permits that have refilled and been spent again.
             false => time.ordered(),
         };
-        Ok((self.refund_found(&found, claim, now)?, found.is_queued()))
+        Ok((self.refund_found(&found, to_refund, now)?, found.is_queued()))
     }
 
     #[inline(always)]
     fn refund_found(
         &self,
         found: &Found<'_, '_, A>,
-        claim: Claim<'_>,
+        to_refund: PartToRefund<'_>,
         now: Nanos,
     ) -> Result<u64, Retry> {
         let (Found { seen, record, .. }, quota) = (found, found.quota);
@@ -117,7 +117,7 @@ impl<A: Algorithm> Table<A> {
         if record.is_some_and(|it| has_ended(&it) || it.uncounted().is_some()) {
             return Err(Retry::Account);
         }
-        let claim = (claim.admission, claim.permits);
+        let to_refund = (to_refund.admission, to_refund.permits);
         if quota.wall_anchor().is_some() && record.is_some_and(|record| record.has_notes()) {
             // The notes have times of the limiter's, which the calendar would not understand.
             return Err(Retry::Account);
@@ -127,7 +127,7 @@ impl<A: Algorithm> Table<A> {
         if notes.is_none() && quota.shape() == Shape::Word {
             let mut refunds = Refunds::default();
             let apply = |refund: &Refund| self.take_out(refund, quota, *seen, now);
-            let (word, returned) = refunds.refund((quota, seen.word), claim, now, apply);
+            let (word, returned) = refunds.refund((quota, seen.word), to_refund, now, apply);
             return match refunds == Refunds::default() {
                 true => (word == seen.word || seen.replace(word))
                     .then_some(returned)
@@ -140,7 +140,7 @@ impl<A: Algorithm> Table<A> {
         let mut refunds = notes.map(|record| record.load_refunds()).unwrap_or_default();
         let apply = |refund: &Refund| self.take_out(refund, quota, *seen, now);
         let returned;
-        (state.0.word, returned) = refunds.refund((quota, seen.word), claim, now, apply);
+        (state.0.word, returned) = refunds.refund((quota, seen.word), to_refund, now, apply);
         notes.inspect(|record| record.store_refunds(&refunds));
         Ok(returned)
     }

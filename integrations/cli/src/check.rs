@@ -10,7 +10,7 @@ use ratecore_policy::{Config, Simulation};
 
 use crate::line::path_and_query;
 use crate::output::print;
-use crate::request::{Layout, is_supplied, pair};
+use crate::request::{AttributeLayout, is_supplied, pair};
 
 /// The client, unless one is given. It is reserved for examples.
 const SOME_CLIENT: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -53,6 +53,6 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         names.push(name.clone());
         values.push(value.as_str());
     }
-    let layout = Layout::new(&names);
+    let layout = AttributeLayout::new(&names);
     print(simulation.explain(&layout.request((method.trim(), &target), peer, &values, None)))
 }

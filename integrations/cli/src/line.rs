@@ -23,7 +23,7 @@ const LINES_SEARCHED: usize = 100;
 
 /// One request. `S` is its kind of text, which is empty where the line has none.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entry<S> {
+pub(crate) struct LogEntry<S> {
     pub(crate) ip: IpAddr,
     /// What the log calls the client, if that is not an address. `ip` is then made from it.
     pub(crate) host: S,
@@ -43,7 +43,7 @@ pub(crate) enum Format {
     /// The common and combined formats of Apache and nginx.
     Common,
     Json,
-    Csv(csv::Header),
+    Csv(csv::CsvHeader),
 }
 
 impl Format {
@@ -57,7 +57,7 @@ impl Format {
             _ if line.starts_with('{') => Some(Self::Json),
             _ if line.starts_with('#') => None,
             _ if common::is_one(line, names) => Some(Self::Common),
-            _ => csv::Header::read(line, number, names).map(Self::Csv),
+            _ => csv::CsvHeader::read(line, number, names).map(Self::Csv),
         })
     }
 
@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
         &'l mut self,
         line: &'l str,
         number: u64,
-    ) -> Result<Option<(u64, Entry<Cow<'l, str>>)>, Fault> {
+    ) -> Result<Option<(u64, LogEntry<Cow<'l, str>>)>, Fault> {
         if line.is_empty() || line.starts_with("# ") {
             return Ok(None);
         }
@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
                 .ok_or_else(|| format!("the cost {} is not a whole number", cut(&text)))
         });
         let (cost, attributes) = (cost.transpose()?, fields.into_attributes());
-        Ok(Some((time, Entry { ip, host, method, target, status, cost, attributes })))
+        Ok(Some((time, LogEntry { ip, host, method, target, status, cost, attributes })))
     }
 }
 

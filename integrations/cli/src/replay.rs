@@ -24,7 +24,7 @@ use crate::input::{Input, lines};
 use crate::line::{FieldNames, Format, check_nanoseconds};
 use crate::output::{DecisionWriter, print, print_json};
 use crate::quota::QuotaFlags;
-use crate::request::{Layout, is_supplied, pair};
+use crate::request::{AttributeLayout, is_supplied, pair};
 use crate::sorting::{BadLine, Sorter};
 use crate::trace;
 
@@ -150,7 +150,7 @@ fn decide(
     let mut tallies = configs.iter().map(tally).collect::<Result<Vec<_>>>()?;
     let mut change = (tallies.len() == 2).then(Change::default);
     let mut decisions = args.decisions.then(DecisionWriter::new).transpose()?;
-    let (layout, first) = (Layout::new(&names.attributes), survey.first);
+    let (layout, first) = (AttributeLayout::new(&names.attributes), survey.first);
     let (progress, mut decided) = (progress_bar("Deciding", survey.requests), 0_u64);
 
     sorter.replay(|time, entry| {

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use ratecore_policy::{Identity, Request};
 
 /// Where each of a list of attributes goes in a request.
-pub(crate) struct Layout {
+pub(crate) struct AttributeLayout {
     headers: Vec<(&'static str, usize)>,
     identity: Vec<(&'static str, usize)>,
 }
 
-impl Layout {
+impl AttributeLayout {
     /// `attributes` are named as in a policy file.
     pub(crate) fn new(attributes: &[String]) -> Self {
         let (mut headers, mut identity) = (Vec::new(), Vec::new());

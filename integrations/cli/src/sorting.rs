@@ -19,7 +19,7 @@ use tempfile::SpooledTempFile;
 
 pub(crate) use self::survey::{BadLine, Survey};
 use crate::input::{Input, lines};
-use crate::line::{Entry, FieldNames, Format, Parser};
+use crate::line::{FieldNames, Format, LogEntry, Parser};
 
 /// Runs stay in memory up to this many bytes.
 const SPOOL_IN_MEMORY: usize = 4 << 20;
@@ -28,11 +28,11 @@ const NO_SPACE: &str =
     "cannot keep the requests in a temporary file; set TMPDIR to a folder with room";
 
 /// Orders requests: by time, then by log, and then by the first line of their run.
-type Position = (u64, usize, u64);
+type SortKey = (u64, usize, u64);
 
-/// The requests of one chunk in time order, each as its time and an [`Entry`].
+/// The requests of one chunk in time order, each as its time and an [`LogEntry`].
 struct Run {
-    first: Position,
+    first: SortKey,
     bytes: Range<u64>,
 }
 
@@ -73,7 +73,7 @@ impl Sorter {
         })
     }
 
-    fn keep(&mut self, run: &[u8], first: Position, survey: Survey) -> Result<()> {
+    fn keep(&mut self, run: &[u8], first: SortKey, survey: Survey) -> Result<()> {
         self.survey.merge(survey);
         if !run.is_empty() {
             let start = self.runs.last().map_or(0, |run| run.bytes.end);
@@ -86,7 +86,7 @@ impl Sorter {
     /// Shows `visit` every request with its time. Those of one time come in the order of the logs.
     pub(crate) fn replay(
         &mut self,
-        mut visit: impl FnMut(u64, &Entry<&str>) -> Result<()>,
+        mut visit: impl FnMut(u64, &LogEntry<&str>) -> Result<()>,
     ) -> Result<()> {
         self.runs.sort_by_key(|run| run.first);
         let (mut waiting, mut open) = (self.runs.iter().peekable(), BinaryHeap::<Cursor>::new());
@@ -160,7 +160,7 @@ impl ChunkSorter {
 /// A run that is being merged. The heap gives the one whose next request is earliest.
 #[derive(PartialEq, Eq)]
 struct Cursor {
-    next: Position,
+    next: SortKey,
     bytes: Vec<u8>,
     /// Where the next request's entry starts.
     at: usize,

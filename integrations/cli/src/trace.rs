@@ -16,7 +16,7 @@ use crate::quota::QuotaFlags;
 
 /// One row of a trace.
 #[derive(Clone)]
-struct Request {
+struct TraceRow {
     /// The time since the limiter started.
     at: Duration,
     key: String,
@@ -55,7 +55,7 @@ pub(crate) fn run(input: Option<Input>, quota: QuotaFlags, prints_decisions: boo
 
 type TraceLimiter = Limiter<String, AnyAlgorithm, CallerTime>;
 
-fn decide(limiter: &TraceLimiter, request: &Request) -> Decision {
+fn decide(limiter: &TraceLimiter, request: &TraceRow) -> Decision {
     limiter.check_n_at(request.key.as_str(), request.cost, request.at)
 }
 
@@ -83,7 +83,7 @@ mod tests {
         assert_eq!(overflow_warning(&limiter), None);
 
         let overflowed = (0..10_000)
-            .map(|id| Request { at: Duration::ZERO, key: id.to_string(), cost: 1 })
+            .map(|id| TraceRow { at: Duration::ZERO, key: id.to_string(), cost: 1 })
             .filter(|request| decide(&limiter, request).is_overflow())
             .count();
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use ratecore::{Clock, Gcra, NoRoom, Rate, SlidingLog};
 
 use crate::Error;
-use crate::config::{self, Place};
-use crate::store::{Backend, Usage, lenient, options};
+use crate::config::{self, SettingPath};
+use crate::store::{Backend, StoredLimiter, lenient, options};
 
 const DEFAULT_MEMORY: usize = 128 << 20;
 
@@ -27,8 +27,8 @@ pub(crate) struct Blocks<C> {
 
 /// What outlives a reload.
 struct Records<C> {
-    strikes: Usage<IpAddr, SlidingLog, C>,
-    terms: Usage<IpAddr, Gcra, C>,
+    strikes: StoredLimiter<IpAddr, SlidingLog, C>,
+    terms: StoredLimiter<IpAddr, Gcra, C>,
 }
 
 impl<C: Clock + Clone> Blocks<C> {
@@ -36,7 +36,7 @@ impl<C: Clock + Clone> Blocks<C> {
         settings: &config::Block,
         previous: Option<&Self>,
         backend: &Backend<'_, C>,
-        place: &Place<'_>,
+        place: &SettingPath<'_>,
     ) -> Result<Self, Error> {
         if settings.after.count() == 0 {
             return Err(place.at("after").error("a block needs at least one rejection"));
@@ -72,13 +72,13 @@ impl<C: Clock> Blocks<C> {
 
 impl<C> Blocks<C> {
     /// Each address's recent rejections.
-    pub(crate) fn strikes(&self) -> &Usage<IpAddr, SlidingLog, C> {
+    pub(crate) fn strikes(&self) -> &StoredLimiter<IpAddr, SlidingLog, C> {
         &self.records.strikes
     }
 
     /// Denies an address for as long as it is blocked.
     #[inline]
-    pub(crate) fn terms(&self) -> &Usage<IpAddr, Gcra, C> {
+    pub(crate) fn terms(&self) -> &StoredLimiter<IpAddr, Gcra, C> {
         &self.records.terms
     }
 }

@@ -1,7 +1,7 @@
 //! One request's way through the rules, wherever usage is kept.
 //!
 //! [`Rules::gather`] says which limits a store must charge. A [`Ruling`] reads the answer, and names
-//! any further [`Step`] for the store to take. [`Rules::conclude`] then gives the verdict, and the
+//! any further [`BlockStep`] for the store to take. [`Rules::conclude`] then gives the verdict, and the
 //! trials go the same way beside it. None of them waits, so a store in memory needs no future.
 
 mod claims;
@@ -13,10 +13,10 @@ use std::time::Duration;
 use ratecore::{Clock, Decision};
 
 pub(crate) use self::claims::{Claim, Claims, MAX_CLAIMS};
-pub(crate) use self::ruling::{Answer, Ruling, Step, unless_pending};
+pub(crate) use self::ruling::{BlockStep, Ruling, StoreAnswer, unless_pending};
 use crate::compile::{Policy, Rules};
 use crate::config::{Headers, Reset};
-use crate::limit::{Kind, Limit};
+use crate::limit::{Limit, LimitKind};
 use crate::observe::Offender;
 use crate::store::Payments;
 use crate::verdict::{self, Outcome, Status, Verdict};
@@ -39,7 +39,7 @@ impl<C: Clock> Rules<C> {
         if outcome.is_rejection() {
             policy.observer.note_refusal(limit.name, outcome, clock.now(), offender);
         }
-        let is_rate = limit.kind != Kind::InFlight;
+        let is_rate = limit.kind != LimitKind::InFlight;
         let has_headers = outcome.is_rejection() || self.response.headers == Headers::Always;
         let ietf = self.response.ietf.filter(|_| has_headers && decision.limit() != u64::MAX);
         Verdict {
@@ -99,7 +99,7 @@ impl<C> Verdict<C> {
         status.refused_by_trial = (outcome == Outcome::DryRun).then_some(limit.name);
         if status.outcome.is_rejection() {
             // The request is not served, so it can neither fail nor cost anything.
-            payments.refund(&[Kind::Failures, Kind::Cost]);
+            payments.refund(&[LimitKind::Failures, LimitKind::Cost]);
         } else {
             self.payments.append(payments);
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use ratecore::parse::{self, ClientIp, IpNet, Ipv6Prefix, ProxyHeader};
 
 use crate::attribute::{Facts, is_name};
-use crate::config::{self, Place};
+use crate::config::{self, SettingPath};
 use crate::{Error, Request};
 
 const FORWARDING_HEADERS: [&str; 3] = ["x-forwarded-for", "forwarded", "x-real-ip"];
@@ -24,7 +24,7 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub(crate) fn new(settings: &config::ClientIp, place: &Place<'_>) -> Result<Self, Error> {
+    pub(crate) fn new(settings: &config::ClientIp, place: &SettingPath<'_>) -> Result<Self, Error> {
         let prefix = settings.ipv6_prefix.map(Ipv6Prefix::new).transpose();
         Ok(Self {
             proxies: proxies(settings, place)?,
@@ -90,7 +90,7 @@ fn is_private(address: IpAddr) -> bool {
 
 type Proxies = Option<(String, ClientIp<Vec<IpNet>>)>;
 
-fn proxies(settings: &config::ClientIp, place: &Place<'_>) -> Result<Proxies, Error> {
+fn proxies(settings: &config::ClientIp, place: &SettingPath<'_>) -> Result<Proxies, Error> {
     let client_ip = match (settings.trusted_proxies.as_slice(), settings.hops) {
         ([], None) if settings.header.is_some() => {
             return Err(place.at("header").error(

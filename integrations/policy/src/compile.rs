@@ -7,9 +7,9 @@ use ratecore::Clock;
 
 use crate::block::Blocks;
 use crate::client::Clients;
-use crate::config::{self, Body, Config, Place, full_name};
+use crate::config::{self, Body, Config, SettingPath, full_name};
 use crate::error::unknown;
-use crate::limit::{Context, Kind, Limit};
+use crate::limit::{Context, Limit, LimitKind};
 use crate::observe::Observer;
 use crate::routes::{self, Routes};
 use crate::store::Backend;
@@ -64,7 +64,7 @@ impl<C> Rules<C> {
 
     /// The limits that the configuration names.
     pub(crate) fn limits(&self) -> impl Iterator<Item = &Limit<C>> {
-        self.all_limits().filter(|limit| limit.kind != Kind::Pending)
+        self.all_limits().filter(|limit| limit.kind != LimitKind::Pending)
     }
 
     pub(crate) fn limit(&self, name: &str) -> Option<&Limit<C>> {
@@ -149,7 +149,9 @@ impl<C: Clock + Clone> Compiler<'_, C> {
                 "a policy has 1 to {MAX_LIMITS} limits, each with a rate and a key"
             )));
         }
-        if limits.iter().filter(|limit| limit.kind == Kind::Failures).count() > MAX_FAILURE_LIMITS {
+        if limits.iter().filter(|limit| limit.kind == LimitKind::Failures).count()
+            > MAX_FAILURE_LIMITS
+        {
             return Err(place.error(format!(
                 "at most {MAX_FAILURE_LIMITS} limits of a policy can count failures"
             )));
@@ -167,7 +169,7 @@ impl<C: Clock + Clone> Compiler<'_, C> {
 
     /// The routes that are enforced, and if there are trials, all of them.
     fn routes(&self, policies: &[Policy<C>]) -> Result<(Routes, Option<Routes>), Error> {
-        let (root, mut routes) = (self.config.source.root(), routes::Builder::default());
+        let (root, mut routes) = (self.config.source.root(), routes::RoutesBuilder::default());
         for (at, text) in self.config.exempt.iter().enumerate() {
             routes.add(text, None).map_err(|cause| root.at("exempt").at(at).error(cause))?;
         }
@@ -190,7 +192,7 @@ impl<C: Clock + Clone> Compiler<'_, C> {
 }
 
 /// Names go into metrics, logs, headers and variables, so they are kept plain.
-fn check_name(name: &str, place: &Place<'_>) -> Result<(), Error> {
+fn check_name(name: &str, place: &SettingPath<'_>) -> Result<(), Error> {
     let is_plain = (1..=MAX_NAME).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let cause = || format!("a name is 1 to {MAX_NAME} letters, digits, `-` and `_`");
@@ -198,10 +200,10 @@ fn check_name(name: &str, place: &Place<'_>) -> Result<(), Error> {
 }
 
 fn add_routes<C>(
-    routes: &mut routes::Builder,
+    routes: &mut routes::RoutesBuilder,
     policy: &Policy<C>,
     index: usize,
-    place: &Place<'_>,
+    place: &SettingPath<'_>,
 ) -> Result<(), Error> {
     let parameters: BTreeSet<_> = policy.limits.iter().flat_map(Limit::parameters).collect();
     let mut missing = parameters.clone();
@@ -219,7 +221,10 @@ fn add_routes<C>(
     }
 }
 
-fn problem_type(settings: &config::Response, place: &Place<'_>) -> Result<Option<Arc<str>>, Error> {
+fn problem_type(
+    settings: &config::Response,
+    place: &SettingPath<'_>,
+) -> Result<Option<Arc<str>>, Error> {
     match (settings.body, settings.problem_type.as_deref()) {
         (Body::Simple, None) => Ok(None),
         (Body::Simple, Some(_)) => {

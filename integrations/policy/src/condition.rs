@@ -9,13 +9,13 @@ use crate::secrets::shown;
 use crate::{Identity, Request, config};
 
 #[derive(Clone)]
-pub(crate) struct Test {
+pub(crate) struct Predicate {
     pub(crate) authenticated: Option<bool>,
     pub(crate) attributes: Vec<(Attribute, Vec<String>)>,
     networks: Vec<IpNet>,
 }
 
-impl Test {
+impl Predicate {
     pub(crate) fn new(condition: &config::Condition) -> Result<Self, String> {
         let mut test = Self {
             authenticated: condition.authenticated,
@@ -62,7 +62,7 @@ impl Test {
 }
 
 /// Leaves out the values that may be secrets.
-impl fmt::Display for Test {
+impl fmt::Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let who = self
             .authenticated

@@ -28,7 +28,7 @@ use serde::Deserialize;
 
 use crate::secrets;
 
-pub(crate) use self::source::Place;
+pub(crate) use self::source::SettingPath;
 pub use self::source::Source;
 pub(crate) use self::values::network;
 pub use self::values::{

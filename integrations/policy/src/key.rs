@@ -64,14 +64,14 @@ impl fmt::Display for Combination {
 
 /// Combinations to try in turn.
 #[derive(Clone, Debug)]
-pub(crate) struct Chain {
+pub(crate) struct KeyChain {
     preferred: Vec<Combination>,
     /// One that every request has.
     last: Combination,
     is_last_written: bool,
 }
 
-impl Chain {
+impl KeyChain {
     pub(crate) fn parse(texts: &[String]) -> Result<Self, String> {
         let mut chain =
             texts.iter().map(|text| Combination::parse(text)).collect::<Result<Vec<_>, _>>()?;

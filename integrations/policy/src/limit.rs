@@ -11,17 +11,17 @@ use ratecore::{Algorithm, AnyAlgorithm, Clock, Decision, Rate};
 
 pub(crate) use self::building::Context;
 use crate::attribute::{Attribute, Facts};
-use crate::condition::Test;
+use crate::condition::Predicate;
 use crate::config::Treatment;
-use crate::key::{AnyCaller, Chain};
+use crate::key::{AnyCaller, KeyChain};
 use crate::quota::{self, Plan, Quota};
 use crate::ranges::Ranges;
-use crate::store::Usage;
+use crate::store::StoredLimiter;
 use crate::{LimitName, Request};
 
 /// What outlives a reload.
-pub(crate) struct Account<C> {
-    pub(crate) usage: Usage<AnyCaller, AnyAlgorithm, C>,
+pub(crate) struct LimitState<C> {
+    pub(crate) usage: StoredLimiter<AnyCaller, AnyAlgorithm, C>,
     /// The Unix time at which the limiter started.
     pub(crate) started: Duration,
     has_overflowed: AtomicBool,
@@ -30,7 +30,7 @@ pub(crate) struct Account<C> {
 
 /// What a limit counts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum LimitKind {
     Requests,
     /// Requests, at the cost that the application gives and then settles.
     Cost,
@@ -43,21 +43,21 @@ pub(crate) enum Kind {
 
 pub(crate) struct Limit<C> {
     pub(crate) name: LimitName,
-    pub(crate) kind: Kind,
+    pub(crate) kind: LimitKind,
     pub(crate) is_trial: bool,
     /// `None` unless it is a rate that the configuration names.
     pub(crate) quota: Option<Quota>,
     pub(crate) algorithm: AnyAlgorithm,
     pub(crate) cost: u64,
-    pub(crate) key: Chain,
-    pub(crate) when: Option<Test>,
-    pub(crate) unless: Option<Test>,
+    pub(crate) key: KeyChain,
+    pub(crate) when: Option<Predicate>,
+    pub(crate) unless: Option<Predicate>,
     pub(crate) plans: Vec<(String, Treatment, AnyAlgorithm)>,
     pub(crate) ranges: Ranges,
     /// The environment variable that the rate came from.
     pub(crate) variable: Option<String>,
     pub(crate) memory: usize,
-    pub(crate) account: Arc<Account<C>>,
+    pub(crate) state: Arc<LimitState<C>>,
 }
 
 impl<C> Limit<C> {
@@ -92,7 +92,7 @@ impl<C> Limit<C> {
     pub(crate) fn cost_of(&self, request: &impl Request) -> u64 {
         match self.kind {
             // A cost of zero would pass even for a caller who is in debt.
-            Kind::Cost => request.cost().unwrap_or(self.cost).max(1),
+            LimitKind::Cost => request.cost().unwrap_or(self.cost).max(1),
             _ => self.cost,
         }
     }
@@ -100,7 +100,7 @@ impl<C> Limit<C> {
     /// Whether a check is all that there is to it: no plan, and nothing to keep for later.
     #[inline]
     pub(crate) fn is_plain(&self, facts: &Facts<'_, impl Request>) -> bool {
-        self.kind == Kind::Requests && !self.may_have_plan(facts)
+        self.kind == LimitKind::Requests && !self.may_have_plan(facts)
     }
 
     #[inline]
@@ -140,7 +140,7 @@ impl<C> Limit<C> {
 
     pub(crate) fn under(&self, plan: Plan) -> Result<AnyAlgorithm, String> {
         let quota = self.quota.as_ref().ok_or("a limit on requests in flight takes no rate")?;
-        quota.under(plan).build(self.account.started)
+        quota.under(plan).build(self.state.started)
     }
 
     /// `treatment` as a quota that can come with a request.
@@ -158,7 +158,7 @@ impl<C> Limit<C> {
     }
 
     pub(crate) fn note_bad_plan(&self, cause: &str) {
-        if !self.account.has_had_a_bad_plan.swap(true, Relaxed) {
+        if !self.state.has_had_a_bad_plan.swap(true, Relaxed) {
             let limit = self.name.as_str();
             tracing::error!(target: "ratecore", limit, cause, "an identity's own rate is not used");
         }
@@ -166,7 +166,7 @@ impl<C> Limit<C> {
 
     #[inline]
     pub(crate) fn note_overflow(&self, decision: &Decision) {
-        if decision.is_overflow() && !self.account.has_overflowed.swap(true, Relaxed) {
+        if decision.is_overflow() && !self.state.has_overflowed.swap(true, Relaxed) {
             tracing::warn!(
                 target: "ratecore",
                 limit = self.name.as_str(),

@@ -12,40 +12,42 @@ use crate::compile::Rules;
 use crate::config::{self, Treatment};
 use crate::error::unknown;
 use crate::key::{Caller, Combination};
-use crate::limit::{Account, Limit};
+use crate::limit::{Limit, LimitState};
 use crate::quota::Plan;
 use crate::{Error, LimitName};
 
 /// An override, checked against its limit.
-pub(crate) struct Exception<C> {
+pub(crate) struct CallerOverride<C> {
     pub(crate) settings: config::Override,
     pub(crate) limit: LimitName,
-    account: Arc<Account<C>>,
+    state: Arc<LimitState<C>>,
     combination: Combination,
-    values: Vec<(Attribute, Owned)>,
+    values: Vec<(Attribute, KeyValue)>,
     treatment: Override<AnyAlgorithm>,
 }
 
-enum Owned {
+enum KeyValue {
     Ip(std::net::IpAddr),
     Text(String),
 }
 
-impl<C> Values for Exception<C> {
+impl<C> Values for CallerOverride<C> {
     fn get(&self, wanted: &Attribute) -> Option<Value<'_>> {
         Some(match self.values.iter().find(|(attribute, _)| attribute == wanted)? {
-            (_, Owned::Ip(address)) => Value::Ip(*address),
-            (Attribute::Username, Owned::Text(text)) => Value::Caseless(text),
-            (Attribute::Path(_) | Attribute::Query(_), Owned::Text(text)) => {
+            (_, KeyValue::Ip(address)) => Value::Ip(*address),
+            (Attribute::Username, KeyValue::Text(text)) => Value::Caseless(text),
+            (Attribute::Path(_) | Attribute::Query(_), KeyValue::Text(text)) => {
                 Value::PercentEncoded(text)
             }
-            (Attribute::Header(name), Owned::Text(text)) => Value::of_header(name, text.as_bytes()),
-            (_, Owned::Text(text)) => Value::Exact(text.as_bytes()),
+            (Attribute::Header(name), KeyValue::Text(text)) => {
+                Value::of_header(name, text.as_bytes())
+            }
+            (_, KeyValue::Text(text)) => Value::Exact(text.as_bytes()),
         })
     }
 }
 
-impl<C: Clock> Exception<C> {
+impl<C: Clock> CallerOverride<C> {
     pub(crate) fn new(settings: &config::Override, rules: &Rules<C>) -> Result<Self, String> {
         let limit = limit_of(settings, rules)?;
         if range_of(settings).is_some() {
@@ -60,12 +62,12 @@ impl<C: Clock> Exception<C> {
                 Attribute::Ip => {
                     let address =
                         parse::address(text).map_err(|cause| format!("`ip` is {cause}"))?;
-                    Owned::Ip(rules.clients.prefix.key(address))
+                    KeyValue::Ip(rules.clients.prefix.key(address))
                 }
                 Attribute::Path(_) | Attribute::Query(_) => {
-                    Owned::Text(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())
+                    KeyValue::Text(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())
                 }
-                _ => Owned::Text(text.trim().to_owned()),
+                _ => KeyValue::Text(text.trim().to_owned()),
             };
             values.push((attribute, value));
         }
@@ -77,15 +79,8 @@ impl<C: Clock> Exception<C> {
             (None, Treatment::Unlimited) => Override::Unlimited,
             (None, _) => Override::Blocked,
         };
-        let (name, account) = (limit.name, Arc::clone(&limit.account));
-        Ok(Self {
-            settings: settings.clone(),
-            limit: name,
-            account,
-            combination,
-            values,
-            treatment,
-        })
+        let (name, state) = (limit.name, Arc::clone(&limit.state));
+        Ok(Self { settings: settings.clone(), limit: name, state, combination, values, treatment })
     }
 
     fn caller(&self) -> Caller<'_, Self> {
@@ -115,31 +110,31 @@ impl<C: Clock> Exception<C> {
                 self.remove();
                 Ok(())
             }
-            left => self.account.usage.set_override(&self.caller(), self.treatment, left),
+            left => self.state.usage.set_override(&self.caller(), self.treatment, left),
         }
     }
 
     pub(crate) fn remove(&self) -> bool {
-        self.account.usage.remove_override(&self.caller())
+        self.state.usage.remove_override(&self.caller())
     }
 
     pub(crate) fn reset(&self) -> Result<(), Error> {
-        self.account.usage.reset(&self.caller())
+        self.state.usage.reset(&self.caller())
     }
 
     pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
-        self.account.usage.inspect(&self.caller())
+        self.state.usage.inspect(&self.caller())
     }
 
     /// Sets it for every instance. `None` if usage is not shared.
     pub(crate) fn set_shared(&self, unix_time: Duration) -> Option<Result<(), Error>> {
         let left = self.time_left(unix_time);
-        self.account.usage.set_shared_override(&self.caller(), self.treatment, left)
+        self.state.usage.set_shared_override(&self.caller(), self.treatment, left)
     }
 
     /// Removes it for every instance. `None` if usage is not shared.
     pub(crate) fn remove_shared(&self) -> Option<Result<bool, Error>> {
-        self.account.usage.remove_shared_override(&self.caller())
+        self.state.usage.remove_shared_override(&self.caller())
     }
 }
 

@@ -16,12 +16,12 @@ use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 use ratecore::{Clock, NoRoom, SystemClock};
 
-use self::saving::Saver;
+use self::saving::StateSaver;
 pub use self::simulation::{Applied, SimulatedLimit, Simulation};
 pub use self::watching::Standing;
 use crate::compile::{Compiler, Rules};
 use crate::config::Config;
-use crate::overrides::{Exception, add_range, range_of};
+use crate::overrides::{CallerOverride, add_range, range_of};
 use crate::state::{Saved, StateFile};
 use crate::store::{Backend, Store, memory};
 use crate::wall_clock::WallClock;
@@ -39,20 +39,20 @@ struct Shared<C> {
     store: Option<Store>,
     /// Also makes changes come one at a time.
     changes: Arc<Mutex<Changes<C>>>,
-    saver: Option<Saver<C>>,
+    saver: Option<StateSaver<C>>,
 }
 
 /// Overrides by their subject.
-type Exceptions<C> = BTreeMap<Vec<u8>, Exception<C>>;
+type CallerOverrides<C> = BTreeMap<Vec<u8>, CallerOverride<C>>;
 
 struct Changes<C> {
     rules: Arc<Rules<C>>,
     /// Counts the reloads and the changes to overrides.
     edition: u64,
     attached: BTreeSet<PolicyName>,
-    configured: Exceptions<C>,
+    configured: CallerOverrides<C>,
     /// These win over configured ones, and outlive a reload.
-    at_run_time: Exceptions<C>,
+    at_run_time: CallerOverrides<C>,
 }
 
 impl Policies {
@@ -115,13 +115,13 @@ impl<C: Clock + Clone> Policies<C> {
             edition: 0,
             attached: BTreeSet::new(),
             configured,
-            at_run_time: Exceptions::new(),
+            at_run_time: CallerOverrides::new(),
         };
         changes.take_up(saved.map(|saved| saved.index.overrides).unwrap_or_default(), now);
         activate(&rules, &changes.configured, &changes, now)
             .map_err(|cause| Error::new("override", cause))?;
         let changes = Arc::new(Mutex::new(changes));
-        let saver = file.map(|file| Saver::new(file, Arc::clone(&changes)));
+        let saver = file.map(|file| StateSaver::new(file, Arc::clone(&changes)));
         let clock = Arc::new(clock);
         Ok(Self(Arc::new(Shared { rules: ArcSwap::new(rules), clock, store, changes, saver })))
     }
@@ -148,8 +148,9 @@ impl<C: Clock + Clone> Policies<C> {
         let outcome = activate(&rules, &configured, &changes, now);
         let (kept, dropped) = match outcome {
             Ok(()) => {
-                changes.at_run_time.retain(|_, exception| {
-                    rules.limit(exception.limit.as_str()).is_some() && !exception.has_ended(now)
+                changes.at_run_time.retain(|_, caller_override| {
+                    rules.limit(caller_override.limit.as_str()).is_some()
+                        && !caller_override.has_ended(now)
                 });
                 (Arc::new(rules), std::mem::replace(&mut changes.configured, configured))
             }
@@ -161,9 +162,9 @@ impl<C: Clock + Clone> Policies<C> {
         };
         (changes.rules, changes.edition) = (Arc::clone(&kept), changes.edition + 1);
         current.store(kept);
-        for (subject, exception) in dropped {
+        for (subject, caller_override) in dropped {
             if !changes.configured.contains_key(&subject) && !changes.is_in_force(&subject, now) {
-                exception.remove();
+                caller_override.remove();
             }
         }
         outcome.map_err(|cause| Error::new("reload", cause))
@@ -238,7 +239,7 @@ impl<C: Clock> Policies<C> {
 
 impl<C: Clock> Changes<C> {
     fn is_in_force(&self, subject: &[u8], now: Duration) -> bool {
-        self.at_run_time.get(subject).is_some_and(|exception| !exception.has_ended(now))
+        self.at_run_time.get(subject).is_some_and(|caller_override| !caller_override.has_ended(now))
     }
 }
 
@@ -262,35 +263,36 @@ fn validate_state(config: &Config) -> Result<(), Error> {
 
 fn compile<C: Clock + Clone>(
     compiler: &Compiler<'_, C>,
-) -> Result<(Rules<C>, Exceptions<C>), Error> {
+) -> Result<(Rules<C>, CallerOverrides<C>), Error> {
     let (config, mut rules) = (compiler.config, compiler.rules()?);
-    let mut exceptions = Exceptions::new();
+    let mut caller_overrides = CallerOverrides::new();
     for (at, settings) in config.overrides.iter().enumerate() {
         let place = config.source.root().at("override").at(at);
         if let Some(range) = range_of(settings).filter(|_| settings.key.len() == 1) {
             add_range(&mut rules, range, settings).map_err(|cause| place.error(cause))?;
             continue;
         }
-        let exception = Exception::new(settings, &rules).map_err(|cause| place.error(cause))?;
-        if exceptions.insert(exception.subject(), exception).is_some() {
+        let caller_override =
+            CallerOverride::new(settings, &rules).map_err(|cause| place.error(cause))?;
+        if caller_overrides.insert(caller_override.subject(), caller_override).is_some() {
             return Err(place.error("an earlier override is for the same caller and limit"));
         }
     }
-    Ok((rules, exceptions))
+    Ok((rules, caller_overrides))
 }
 
 /// Brings the limiters in line with `rules` and `configured`.
 fn activate<C: Clock>(
     rules: &Rules<C>,
-    configured: &Exceptions<C>,
+    configured: &CallerOverrides<C>,
     changes: &Changes<C>,
     now: Duration,
 ) -> Result<(), NoRoom> {
-    rules.all_limits().try_for_each(|it| it.account.usage.configure(it.algorithm, it.memory))?;
+    rules.all_limits().try_for_each(|it| it.state.usage.configure(it.algorithm, it.memory))?;
     rules.blocks.iter().try_for_each(|blocks| blocks.activate())?;
     let mut unshadowed =
         configured.iter().filter(|(subject, _)| !changes.is_in_force(subject, now));
-    unshadowed.try_for_each(|(_, exception)| exception.set(now))
+    unshadowed.try_for_each(|(_, caller_override)| caller_override.set(now))
 }
 
 impl<C> Clone for Policies<C> {
@@ -306,8 +308,10 @@ impl<C: Clock> fmt::Display for Policies<C> {
             .configured
             .iter()
             .filter(|(subject, _)| !changes.at_run_time.contains_key(*subject));
-        let exceptions = configured.chain(&changes.at_run_time).map(|(_, exception)| exception);
-        let in_force = exceptions.filter(|exception| !exception.has_ended(clock.unix_time()));
+        let caller_overrides =
+            configured.chain(&changes.at_run_time).map(|(_, caller_override)| caller_override);
+        let in_force = caller_overrides
+            .filter(|caller_override| !caller_override.has_ended(clock.unix_time()));
         summary::write(f, &changes.rules, in_force.map(|it| &it.settings), clock.unix_time())
     }
 }

@@ -13,7 +13,7 @@ use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 use path_tree::PathTree;
 
-use self::path::{Form, Reading, with_normal};
+use self::path::{Form, PathReading, with_normal};
 use self::pattern::{Pattern, Segment, shape};
 use crate::Request;
 
@@ -41,7 +41,7 @@ impl Route {
 #[derive(Clone, Copy)]
 pub(crate) struct Match<'a> {
     pub(crate) route: &'a Route,
-    reading: Reading,
+    reading: PathReading,
 }
 
 impl Match<'_> {
@@ -52,13 +52,13 @@ impl Match<'_> {
 
 /// Collects routes, and refuses two that match the same requests.
 #[derive(Clone, Default)]
-pub(crate) struct Builder {
+pub(crate) struct RoutesBuilder {
     routes: Vec<Route>,
     taken: HashMap<(Option<String>, String), String>,
     secrets: Option<PathTree<String>>,
 }
 
-impl Builder {
+impl RoutesBuilder {
     pub(crate) fn add(&mut self, text: &str, policy: Option<usize>) -> Result<&Route, String> {
         let pattern: Pattern = text.parse()?;
         if let Some(earlier) =
@@ -176,8 +176,10 @@ impl Routes {
         // A catch-all hands the path to something else, which may read it in any way.
         if let Some(route) = framework_route.filter(|route| !route.contains('*')) {
             // A parameter of the framework's may be a literal of ours, which is more specific.
-            let by_path = || self.look_up(trees, (path, Form::of(path)), Reading::Literal, true);
-            let by_route = || self.look_up(trees, (route, Form::of(route)), Reading::Literal, true);
+            let by_path =
+                || self.look_up(trees, (path, Form::of(path)), PathReading::Literal, true);
+            let by_route =
+                || self.look_up(trees, (route, Form::of(route)), PathReading::Literal, true);
             return Matches::from_iter([if route.contains(['{', ':']) {
                 by_path().or_else(by_route)
             } else {
@@ -186,9 +188,14 @@ impl Routes {
         }
         let form = Form::of(path);
         if form != Form::Other || !path::is_ambiguous(path) {
-            return Matches::from_iter([self.look_up(trees, (path, form), Reading::Literal, true)]);
+            return Matches::from_iter([self.look_up(
+                trees,
+                (path, form),
+                PathReading::Literal,
+                true,
+            )]);
         }
-        [Reading::Literal, Reading::Resolved]
+        [PathReading::Literal, PathReading::Resolved]
             .into_iter()
             .map(|reading| self.look_up(trees, (path, form), reading, false))
             .collect()
@@ -198,7 +205,7 @@ impl Routes {
         &self,
         trees: &Trees,
         (path, form): (&str, Form),
-        reading: Reading,
+        reading: PathReading,
         may_be_exempt: bool,
     ) -> Option<Match<'_>> {
         with_normal(path, form, reading, |normal| {
@@ -222,7 +229,7 @@ impl Routes {
                 secrets.find(normal).map(|(pattern, _)| pattern)
             })
         };
-        match pattern(Reading::Literal).or_else(|| pattern(Reading::Resolved)) {
+        match pattern(PathReading::Literal).or_else(|| pattern(PathReading::Resolved)) {
             Some(pattern) => pattern,
             // A secret may sit in a part that neither reading keeps, as in `/./hook/SECRET/..`.
             None if path::is_ambiguous(path) => "(ambiguous)",

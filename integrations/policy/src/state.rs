@@ -4,14 +4,14 @@
 //! "ratecore state\n" | version: 4 | each limiter's saved usage | index | its length: 4 | its CRC-32: 4
 //! ```
 //!
-//! The [index](Index) is JSON, and the numbers are little-endian. A file must open in every later
+//! The [index](StateIndex) is JSON, and the numbers are little-endian. A file must open in every later
 //! release, so a change here needs a new version.
 
 mod index;
 mod reading;
 mod writing;
 
-pub(crate) use self::index::{Index, SavedOverride};
+pub(crate) use self::index::{SavedOverride, StateIndex};
 pub(crate) use self::reading::Saved;
 pub(crate) use self::writing::{Draft, StateFile};
 

@@ -11,4 +11,4 @@ mod usage;
 
 pub(crate) use self::payment::{Payment, Payments};
 pub(crate) use self::redis::{Store, answer_all, block_on};
-pub(crate) use self::usage::{Backend, Peek, Usage, lenient, options};
+pub(crate) use self::usage::{Backend, Peek, StoredLimiter, lenient, options};

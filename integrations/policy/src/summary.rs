@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use crate::attribute::Attribute;
 use crate::compile::Rules;
 use crate::config;
-use crate::limit::{Kind, Limit};
+use crate::limit::{Limit, LimitKind};
 use crate::secrets::{scrubbed, shown};
 
 type Row = [String; 5];
@@ -23,7 +23,7 @@ pub(crate) fn write<'a, C>(
         routes.extend((rules.fallback == Some(index)).then(|| "all others".into()));
         let mut routes =
             if routes.is_empty() { "attached in code".into() } else { routes.join(", ") };
-        for limit in policy.limits.iter().filter(|limit| limit.kind != Kind::Pending) {
+        for limit in policy.limits.iter().filter(|limit| limit.kind != LimitKind::Pending) {
             rows.push(limit_row(limit, std::mem::replace(&mut routes, "the same".into())));
         }
     }
@@ -68,8 +68,8 @@ fn limit_row<C>(limit: &Limit<C>, routes: String) -> Row {
     let notes = [
         limit.when.as_ref().map(|test| format!("when {test}")),
         limit.unless.as_ref().map(|test| format!("unless {test}")),
-        (limit.kind == Kind::Failures).then(|| "counts failures".into()),
-        (limit.kind == Kind::Cost).then(|| "counts cost".into()),
+        (limit.kind == LimitKind::Failures).then(|| "counts failures".into()),
+        (limit.kind == LimitKind::Cost).then(|| "counts cost".into()),
         (limit.cost != 1).then(|| format!("cost {}", limit.cost)),
         limit.variable.as_ref().map(|variable| format!("rate from {variable}")),
         limit.is_trial.then(|| "dry run".into()),

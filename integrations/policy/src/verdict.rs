@@ -11,7 +11,7 @@ use ratecore::{Decision, SystemClock};
 pub(crate) use self::headers::ietf_fields;
 use self::headers::whole_seconds;
 pub use self::headers::{Figures, Header};
-use crate::limit::Kind;
+use crate::limit::LimitKind;
 use crate::store::Payments;
 use crate::{LimitName, Meter, PolicyName};
 
@@ -135,12 +135,12 @@ impl<C> Verdict<C> {
     /// Whether a limit counts this request as a failure until told that it [succeeded](Self::succeeded).
     #[inline]
     pub fn counts_failures(&self) -> bool {
-        self.payments.has(Kind::Failures)
+        self.payments.has(LimitKind::Failures)
     }
 
     /// Whether a limit counts this request as in flight until the verdict is dropped.
     pub fn is_in_flight(&self) -> bool {
-        self.payments.has(Kind::InFlight)
+        self.payments.has(LimitKind::InFlight)
     }
 
     /// Takes the request off the limits that count only failures. It does not wait for a store.
@@ -153,10 +153,10 @@ impl<C> Verdict<C> {
     /// A status from 400 to 499 is a failure, except 429. A server's error is not the caller's.
     pub fn answered(&mut self, status: u16) {
         match is_failure(status) {
-            true => self.payments.take(Kind::Failures).for_each(drop),
-            false => self.payments.refund(&[Kind::Failures]),
+            true => self.payments.take(LimitKind::Failures).for_each(drop),
+            false => self.payments.refund(&[LimitKind::Failures]),
         }
-        self.payments.refund(&[Kind::Pending]);
+        self.payments.refund(&[LimitKind::Pending]);
     }
 
     /// The meter that takes the request's real cost, if a limit with `count = "cost"` admitted it.
@@ -165,8 +165,8 @@ impl<C> Verdict<C> {
     where
         C: Send + Sync + 'static,
     {
-        self.payments.has(Kind::Cost).then(|| {
-            let payments = Vec::from_iter(self.payments.take(Kind::Cost));
+        self.payments.has(LimitKind::Cost).then(|| {
+            let payments = Vec::from_iter(self.payments.take(LimitKind::Cost));
             Meter::new(move |cost| payments.into_iter().for_each(|payment| payment.settle(cost)))
         })
     }

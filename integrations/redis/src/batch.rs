@@ -8,13 +8,13 @@ use std::time::Instant;
 use ratecore::{Algorithm, Nanos};
 use ratecore_algorithms::{Terms, Usage};
 
-use crate::format::{Id, Origin, Stored, is_countable};
-use crate::job::{Job, Part};
+use crate::format::{Id, Stored, StoredFormat, is_countable};
+use crate::job::{Job, JobPart};
 use crate::known::Memory;
 use crate::operand::{Change, Expected, Meanwhile, Moment};
 use crate::replay::{Expectation, Replay};
-use crate::rules::{Rules, Verb};
-use crate::script::{Reply, ScriptCall, Step};
+use crate::rules::{KeyRules, Verb};
+use crate::script::{Reply, ScriptCall, ScriptStep};
 use crate::timeline::ClockOffset;
 
 /// The most parts in one call. Each may take two operands.
@@ -28,16 +28,16 @@ pub(crate) struct Batch {
     /// The call's keys, each with the last group that has it.
     keys: Vec<(Id, usize)>,
     /// The operands that more steps may use, each with the first bytes that it gives a new value.
-    shared: Vec<(Identity, u8, [u8; 16])>,
+    shared: Vec<(OperandKey, u8, [u8; 16])>,
     groups: Vec<Group>,
 }
 
 /// What an operand is worked out from: the quota's id, the shared and local terms, and the change.
-type Identity = (u64, [Terms; 2], Change);
+type OperandKey = (u64, [Terms; 2], Change);
 
 #[derive(Default)]
 struct Group {
-    steps: Vec<Step>,
+    steps: Vec<ScriptStep>,
     /// For each step, what it is known to leave if it is applied.
     expectations: Vec<Expectation>,
     /// They are all alike. There are none for a change of quota that goes before a job's own group.
@@ -89,7 +89,7 @@ impl Batch {
         }
     }
 
-    fn step(&mut self, part: &mut Part, memory: &Memory) -> (Step, Expectation) {
+    fn step(&mut self, part: &mut JobPart, memory: &Memory) -> (ScriptStep, Expectation) {
         let key = match self.keys.iter().position(|&(id, _)| id == part.id) {
             Some(index) => index as u8 + 1,
             None => {
@@ -112,8 +112,8 @@ impl Batch {
                 let expected =
                     Expected { quota: own.unwrap_or(rules.usual(now)), terms, rules: &rules };
                 match &part.verb {
-                    Verb::Refund(claim, permits) if !has_ended => {
-                        match expected.refund(claim, *permits, self.moment) {
+                    Verb::Refund(admitted, permits) if !has_ended => {
+                        match expected.refund(admitted, *permits, self.moment) {
                             Some(operand) => {
                                 (self.call.add_operand(operand), Expectation::Applied([0; 16]))
                             }
@@ -152,7 +152,7 @@ impl Batch {
         key: u8,
         mut stored: Stored,
         verb: &Verb,
-        rules: &Rules,
+        rules: &KeyRules,
     ) -> (u8, Expectation) {
         let (now, old) = (self.moment.now, (stored.origin, stored.start));
         let usage = |stored: &Stored| (stored.account.usage.quota.id(), stored.account.usage.word);
@@ -185,7 +185,7 @@ impl Batch {
                     _ => Meanwhile::CountAsJustSpent,
                 };
                 let operand = self.replacement(old, &mut after, meanwhile, rules);
-                effect.claim.iter_mut().for_each(|claim| claim.era = after.era());
+                effect.admitted.iter_mut().for_each(|admitted| admitted.era = after.era());
                 return (operand, Expectation::Replaced(Box::new((after, effect))));
             }
         }
@@ -199,10 +199,10 @@ impl Batch {
 
     fn replacement(
         &mut self,
-        old: (Origin, [u8; 16]),
+        old: (StoredFormat, [u8; 16]),
         new: &mut Stored,
         meanwhile: Meanwhile,
-        rules: &Rules,
+        rules: &KeyRules,
     ) -> u8 {
         new.renew(self.moment.now);
         let operand =
@@ -253,6 +253,6 @@ fn is_beyond_the_script(stored: &Stored, (cost, allows_debt): (u64, bool), now: 
     }
 }
 
-fn expected<'a>(stored: &'a Stored, rules: &'a Rules) -> Expected<'a> {
+fn expected<'a>(stored: &'a Stored, rules: &'a KeyRules) -> Expected<'a> {
     Expected { quota: &stored.account.usage.quota, terms: stored.account.terms, rules }
 }

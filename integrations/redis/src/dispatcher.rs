@@ -16,7 +16,7 @@ use tokio::time::{timeout, timeout_at};
 use crate::Error;
 use crate::batch::{Batch, MAX_PARTS};
 use crate::format::Id;
-use crate::job::{Answer, Job};
+use crate::job::{Job, JobAnswer};
 use crate::known::Memory;
 use crate::operand::Moment;
 use crate::router::Router;
@@ -204,7 +204,7 @@ impl Dispatcher {
             }
         }
         outcomes.sort_by_key(|&(position, _)| position);
-        let mut answer = Answer(outcomes.into_iter().map(|(_, outcome)| outcome).collect());
+        let mut answer = JobAnswer(outcomes.into_iter().map(|(_, outcome)| outcome).collect());
         let decisions = answer.0.iter().filter_map(|(_, effect)| effect.as_ref().ok()?.decision);
         if decisions.into_iter().any(|decision| !decision.is_allowed()) {
             answer.undo();

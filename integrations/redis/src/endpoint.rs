@@ -30,7 +30,7 @@ impl Endpoint {
 
 /// What one URL names.
 #[derive(Clone)]
-pub(crate) enum Target {
+pub(crate) enum Deployment {
     Server(Endpoint),
     /// Whichever server the sentinels say is the primary.
     Monitored(Service),
@@ -46,7 +46,7 @@ pub(crate) struct Service {
     pub(crate) login: RedisConnectionInfo,
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for Deployment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Server(endpoint) => endpoint.address.fmt(f),

@@ -4,8 +4,6 @@ use std::fmt;
 
 use redis::{ErrorKind, RedisError};
 
-use crate::endpoint::Target;
-
 /// A store that cannot be opened, or a change that Redis did not confirm. No message has a password.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,9 +27,12 @@ impl Error {
     }
 
     /// Tells what someone must put right from what may pass by itself.
-    pub(crate) fn from_server(target: &Target, cause: &RedisError) -> Self {
+    pub(crate) fn from_server(
+        target: &impl fmt::Display,
+        has_sentinels: bool,
+        cause: &RedisError,
+    ) -> Self {
         let message = format!("{target}: {cause}");
-        let has_sentinels = matches!(target, Target::Monitored(_));
         // During a failover, sentinels may name a replica for a moment.
         if is_replica(cause) && !has_sentinels {
             Self::Setting(format!(

@@ -12,8 +12,8 @@ use ratecore::{
 
 use crate::format::{Id, Stored};
 use crate::known::Known;
-use crate::rules::{Rules, Verb};
-use crate::timeline::Timeline;
+use crate::rules::{KeyRules, Verb};
+use crate::timeline::StoreTime;
 
 /// The most keys of one limit whose admissions are kept to be written back, at about 40 MB.
 const MAX_OWING: usize = 100_000;
@@ -49,7 +49,7 @@ pub(crate) enum Fallback {
 
 pub(crate) struct Local {
     limiter: Limiter<u128, AnyAlgorithm, CallerTime>,
-    timeline: Timeline,
+    timeline: StoreTime,
     /// Its lock also keeps the limiter's times in order.
     debts: Mutex<Debts>,
     /// A hint that there are some, which spares other checks the lock.
@@ -76,7 +76,7 @@ pub(crate) struct LocalReceipt {
 }
 
 impl Fallback {
-    pub(crate) fn new(on_outage: OnOutage, quota: AnyAlgorithm, timeline: Timeline) -> Self {
+    pub(crate) fn new(on_outage: OnOutage, quota: AnyAlgorithm, timeline: StoreTime) -> Self {
         match on_outage {
             OnOutage::Limit(options) => {
                 let limiter = Limiter::with_options(quota, CallerTime, options);
@@ -96,7 +96,7 @@ impl Fallback {
     pub(crate) fn decide(
         &self,
         id: Id,
-        rules: Rules,
+        rules: KeyRules,
         verb: &Verb,
         last_seen: Option<&Known>,
     ) -> (Decision, Option<LocalReceipt>) {
@@ -197,7 +197,7 @@ impl Local {
     fn decide(
         &self,
         id: Id,
-        rules: Rules,
+        rules: KeyRules,
         verb: &Verb,
         last_seen: Option<&Known>,
     ) -> (Decision, Option<LocalReceipt>) {

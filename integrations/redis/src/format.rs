@@ -39,7 +39,7 @@ const EXACT: u64 = 1 << 53;
 /// The era of every loaded account's [`Refunds`], until a verb voids its receipts.
 const UNVOIDED: u64 = 2;
 
-pub(crate) type Loaded = Account<Vec<Lot>>;
+pub(crate) type StoredAccount = Account<Vec<Lot>>;
 pub(crate) type Tag = [u8; 8];
 
 /// Stands for a limit's name and one of its keys, which may be a secret.
@@ -79,7 +79,7 @@ fn digest(parts: &[&[u8]]) -> Tag {
 
 /// Where an account came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum StoredFormat {
     Absent,
     Format1,
     Format2,
@@ -88,8 +88,8 @@ pub(crate) enum Origin {
 /// All that Redis holds for one key.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    pub(crate) account: Loaded,
-    pub(crate) origin: Origin,
+    pub(crate) account: StoredAccount,
+    pub(crate) origin: StoredFormat,
     /// The value's first bytes, which a replacement expects to find: the tag, the version and the era.
     pub(crate) start: [u8; 16],
     pub(crate) is_overdrawn: bool,
@@ -101,7 +101,7 @@ pub(crate) struct Stored {
 
 /// The part of the body that the tag covers.
 #[derive(Serialize, Deserialize)]
-struct Head {
+struct TaggedBody {
     quota: [u64; 6],
     terms: [u64; 3],
 }
@@ -161,7 +161,7 @@ pub(crate) fn is_refundable_in_place(quota: &AnyAlgorithm) -> bool {
 }
 
 fn encode_head(quota: &AnyAlgorithm, terms: &Terms) -> Vec<u8> {
-    append(Vec::new(), &Head { quota: quota.to_parameters(), terms: terms.to_numbers() })
+    append(Vec::new(), &TaggedBody { quota: quota.to_parameters(), terms: terms.to_numbers() })
 }
 
 fn append(bytes: Vec<u8>, part: &impl Serialize) -> Vec<u8> {
@@ -180,10 +180,10 @@ fn tag_of_head(head: &[u8]) -> Tag {
 impl Stored {
     /// What a key with no value has.
     pub(crate) fn absent(quota: AnyAlgorithm) -> Self {
-        Self::of(Account::new(Usage::fresh(quota)), Origin::Absent, [0; 16])
+        Self::of(Account::new(Usage::fresh(quota)), StoredFormat::Absent, [0; 16])
     }
 
-    fn of(account: Loaded, origin: Origin, start: [u8; 16]) -> Self {
+    fn of(account: StoredAccount, origin: StoredFormat, start: [u8; 16]) -> Self {
         let mut stored =
             Self { account, origin, start, is_overdrawn: false, spent: 0, is_whole: true };
         stored.account.refunds = Refunds { era: UNVOIDED, ..Refunds::default() };
@@ -200,14 +200,14 @@ impl Stored {
     }
 
     /// Calls `verb`, and keeps what the header holds of the account's refunds from being pruned.
-    pub(crate) fn change<R>(&mut self, verb: impl FnOnce(&mut Loaded) -> R) -> R {
+    pub(crate) fn change<R>(&mut self, verb: impl FnOnce(&mut StoredAccount) -> R) -> R {
         self.account.refunds.matters_until = Nanos::MAX;
         verb(&mut self.account)
     }
 
     /// Makes it the value that replaces the one that it was loaded from.
     pub(crate) fn renew(&mut self, now: Nanos) {
-        let keeps_era = self.origin == Origin::Format2 && !self.has_voided();
+        let keeps_era = self.origin == StoredFormat::Format2 && !self.has_voided();
         let Account { usage, terms, refunds, .. } = &mut self.account;
         self.start[..8].copy_from_slice(&tag(&usage.quota, terms));
         fastrand::fill(&mut self.start[8..if keeps_era { 12 } else { 16 }]);
@@ -215,7 +215,7 @@ impl Stored {
             (refunds.era, refunds.taken_out) = (UNVOIDED, 0);
         }
         self.is_overdrawn = refunds.overdraft != 0 && now < refunds.overdraft_until;
-        self.origin = Origin::Format2;
+        self.origin = StoredFormat::Format2;
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -272,7 +272,7 @@ impl Stored {
         }
         let start = *value.first_chunk()?;
         Self::decode_format_2(value, usual)
-            .or_else(|| Some(Self::of(v1::decode(value, usual)?, Origin::Format1, start)))
+            .or_else(|| Some(Self::of(v1::decode(value, usual)?, StoredFormat::Format1, start)))
     }
 
     fn decode_format_2(value: &[u8], usual: &AnyAlgorithm) -> Option<Self> {
@@ -280,7 +280,7 @@ impl Stored {
         let [word, spent, level, length] =
             [17..25, 31..36, 36..44, 44..48].map(|at| number(&header[at]));
         let (body, lots) = rest.split_at_checked(length as usize)?;
-        let (head, rest): (Head, _) = postcard::take_from_bytes(body).ok()?;
+        let (head, rest): (TaggedBody, _) = postcard::take_from_bytes(body).ok()?;
         if !header.starts_with(&tag_of_head(&body[..body.len() - rest.len()])) {
             return None;
         }
@@ -309,7 +309,8 @@ impl Stored {
         };
 
         let Rest { overdraft, set_aside, counted } = postcard::from_bytes(rest).ok()?;
-        let mut stored = Self::of(Account::new(usage?), Origin::Format2, *header.first_chunk()?);
+        let mut stored =
+            Self::of(Account::new(usage?), StoredFormat::Format2, *header.first_chunk()?);
         let Account { terms, refunds, set_aside: earlier, uncounted, .. } = &mut stored.account;
         *uncounted = counted.map_or(0, |counted| spent.wrapping_sub(counted) & MAX_SPENT);
         *terms = Terms::from_numbers(head.terms)?;

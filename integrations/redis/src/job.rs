@@ -8,8 +8,7 @@ use tokio::sync::oneshot;
 use crate::Error;
 use crate::format::{Id, Stored};
 use crate::known::Amendment;
-use crate::limit::Limit;
-use crate::rules::{Effect, Rules, Verb};
+use crate::rules::{Effect, KeyRules, Verb};
 
 /// How long past its caller's deadline a change is tried again, when Redis says that it was not made.
 pub(crate) const PERSISTENCE: Duration = Duration::from_secs(10);
@@ -17,24 +16,36 @@ pub(crate) const PERSISTENCE: Duration = Duration::from_secs(10);
 /// A change takes two round trips, and one more each time that another change gets in between.
 const MAX_ROUND_TRIPS: u8 = 32;
 
+/// What a job needs from the limit that its keys belong to.
+pub(crate) trait Owner: Send + Sync {
+    /// What the names of its keys start with.
+    fn namespace(&self) -> &str;
+
+    /// Holds off local denials of the key until the result is dropped.
+    fn begin_amendment(&self, id: Id) -> Amendment;
+
+    /// Sends a change whose outcome nobody waits for.
+    fn send(self: Arc<Self>, id: Id, rules: KeyRules, verb: Verb);
+}
+
 /// One verb for one key.
-pub(crate) struct Part {
-    pub(crate) limit: Arc<Limit>,
+pub(crate) struct JobPart {
+    pub(crate) limit: Arc<dyn Owner>,
     pub(crate) id: Id,
     pub(crate) verb: Verb,
     /// In local time.
-    pub(crate) rules: Rules,
+    pub(crate) rules: KeyRules,
     /// The whole value, if the last round trip brought it.
     pub(crate) seen: Option<Box<Stored>>,
 }
 
 /// Parts that take effect together or not at all. Only checks and peeks come more than one at a time.
 pub(crate) struct Job {
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<JobPart>,
     /// The caller is answered by then, whatever Redis does.
     pub(crate) deadline: Instant,
     /// `None` once it has been.
-    reply: Option<oneshot::Sender<Answer>>,
+    reply: Option<oneshot::Sender<JobAnswer>>,
     amendment: Option<Amendment>,
     round_trips: u8,
     /// Whether it has been asked again because only its trailing time denied it.
@@ -45,11 +56,11 @@ pub(crate) struct Job {
 ///
 /// A check's caller may have hung up, or have decided alone because Redis was late. So whatever is
 /// left in an answer when it is dropped was never admitted, and is refunded.
-pub(crate) struct Answer(pub(crate) Vec<(Part, Result<Effect, Error>)>);
+pub(crate) struct JobAnswer(pub(crate) Vec<(JobPart, Result<Effect, Error>)>);
 
-impl Part {
+impl JobPart {
     pub(crate) fn name(&self) -> String {
-        format!("{}{}", self.limit.namespace, self.id)
+        format!("{}{}", self.limit.namespace(), self.id)
     }
 
     pub(crate) fn copy(&self) -> Self {
@@ -58,9 +69,12 @@ impl Part {
 }
 
 impl Job {
-    pub(crate) fn new(parts: Vec<Part>, deadline: Instant) -> (Self, oneshot::Receiver<Answer>) {
+    pub(crate) fn new(
+        parts: Vec<JobPart>,
+        deadline: Instant,
+    ) -> (Self, oneshot::Receiver<JobAnswer>) {
         let change = parts.first().filter(|part| !part.verb.is_question());
-        let amendment = change.map(|part| part.limit.store.0.memory.amend(part.id));
+        let amendment = change.map(|part| part.limit.begin_amendment(part.id));
         let (reply, answer) = oneshot::channel();
         (
             Self {
@@ -113,43 +127,40 @@ impl Job {
     pub(crate) fn fail(&mut self, cause: &Error) {
         self.amendment = None;
         if let Some(reply) = self.reply.take() {
-            let _ = reply.send(Answer(
+            let _ = reply.send(JobAnswer(
                 self.parts.iter().map(|it| (it.copy(), Err(cause.clone()))).collect(),
             ));
         }
     }
 
     pub(crate) fn finish(self, outcomes: impl IntoIterator<Item = Result<Effect, Error>>) {
-        let answer = Answer(self.parts.into_iter().zip(outcomes).collect());
+        let answer = JobAnswer(self.parts.into_iter().zip(outcomes).collect());
         drop(self.amendment);
         if let Some(reply) = self.reply {
             let _ = reply.send(answer);
         }
     }
 
-    pub(crate) fn forward(self, answer: Answer) {
+    pub(crate) fn forward(self, answer: JobAnswer) {
         if let Some(reply) = self.reply {
             let _ = reply.send(answer);
         }
     }
 }
 
-impl Answer {
+impl JobAnswer {
     /// Refunds its charges now, and keeps the decisions.
     pub(crate) fn undo(&mut self) {
         for (part, effect) in &mut self.0 {
-            if let Some(claim) = effect.as_mut().ok().and_then(|effect| effect.claim.take()) {
-                drop(part.limit.submit(
-                    part.id,
-                    part.rules,
-                    Verb::Refund(Box::new(claim), u64::MAX),
-                ));
+            if let Some(admitted) = effect.as_mut().ok().and_then(|effect| effect.admitted.take()) {
+                let refund = Verb::Refund(Box::new(admitted), u64::MAX);
+                Arc::clone(&part.limit).send(part.id, part.rules, refund);
             }
         }
     }
 }
 
-impl Drop for Answer {
+impl Drop for JobAnswer {
     fn drop(&mut self) {
         self.undo();
     }

@@ -24,6 +24,7 @@
 #![forbid(unsafe_code)]
 
 mod batch;
+mod builder;
 mod dispatcher;
 mod endpoint;
 mod error;
@@ -37,6 +38,7 @@ mod link;
 mod node;
 mod operand;
 mod probe;
+mod queues;
 mod receipt;
 mod replay;
 mod request;
@@ -47,6 +49,7 @@ mod sentinel;
 mod settings;
 mod socket;
 mod store;
+mod tcp;
 mod timeline;
 #[cfg(feature = "tls")]
 mod tls;
@@ -55,12 +58,12 @@ mod wait;
 
 pub use ratecore;
 
+pub use crate::builder::Builder;
 pub use crate::error::Error;
 pub use crate::fallback::OnOutage;
 pub use crate::limiter::Limiter;
 pub use crate::receipt::Receipt;
 pub use crate::request::{Outcome, Request, check_all};
-pub use crate::settings::Builder;
 pub use crate::store::{Store, block_on};
 pub use crate::timeline::EPOCH;
 pub use crate::wait::{wait_all, wait_all_async};

@@ -9,10 +9,11 @@ use ratecore::{AnyAlgorithm, Decision, Nanos};
 
 use crate::fallback::{Fallback, LocalReceipt};
 use crate::format::{Id, NAME_VERSION};
-use crate::job::{Job, Part};
-use crate::rules::{Effect, LocalOverride, Rules, Treatment, Verb};
+use crate::job::{Job, JobPart, Owner};
+use crate::known::Amendment;
+use crate::queues::WaitQueues;
+use crate::rules::{Effect, KeyRules, LocalOverride, Treatment, Verb};
 use crate::timeline::end_of;
-use crate::wait::Queues;
 use crate::{Error, OnOutage, Store};
 
 const FALLBACKS: &str = "ratecore_fallback_decisions_total";
@@ -25,16 +26,30 @@ pub(crate) struct Limit {
     pub(crate) store: Store,
     pub(crate) name: String,
     /// What the names of its keys start with.
-    pub(crate) namespace: String,
+    namespace: String,
     own: RwLock<OwnRules>,
     pub(crate) fallback: Fallback,
-    pub(crate) queues: Queues,
+    pub(crate) queues: WaitQueues,
 }
 
 /// What this instance has been told, as opposed to what Redis holds. Times are local.
 struct OwnRules {
     quota: AnyAlgorithm,
     overrides: HashMap<Id, LocalOverride>,
+}
+
+impl Owner for Limit {
+    fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    fn begin_amendment(&self, id: Id) -> Amendment {
+        self.store.0.memory.amend(id)
+    }
+
+    fn send(self: Arc<Self>, id: Id, rules: KeyRules, verb: Verb) {
+        drop(self.submit(id, rules, verb));
+    }
 }
 
 impl Limit {
@@ -47,7 +62,7 @@ impl Limit {
             namespace: format!("{}:{NAME_VERSION}:{label}:", settings.prefix),
             own: RwLock::new(OwnRules { quota, overrides: HashMap::new() }),
             fallback: Fallback::new(on_outage, quota, settings.timeline.clone()),
-            queues: Queues::default(),
+            queues: WaitQueues::default(),
             store,
         }
     }
@@ -56,9 +71,9 @@ impl Limit {
         self.store.0.settings.timeline.now()
     }
 
-    pub(crate) fn rules(&self, id: Id, plan: Option<&AnyAlgorithm>) -> Rules {
+    pub(crate) fn rules(&self, id: Id, plan: Option<&AnyAlgorithm>) -> KeyRules {
         let own = self.own.read();
-        Rules { quota: *plan.unwrap_or(&own.quota), local: own.overrides.get(&id).copied() }
+        KeyRules { quota: *plan.unwrap_or(&own.quota), local: own.overrides.get(&id).copied() }
     }
 
     pub(crate) fn set_quota(&self, quota: AnyAlgorithm) {
@@ -100,10 +115,10 @@ impl Limit {
     pub(crate) fn submit(
         self: &Arc<Self>,
         id: Id,
-        rules: Rules,
+        rules: KeyRules,
         verb: Verb,
     ) -> impl Future<Output = Result<Effect, Error>> + Send + use<> {
-        let part = Part { limit: Arc::clone(self), id, verb, rules, seen: None };
+        let part = JobPart { limit: self.clone(), id, verb, rules, seen: None };
         let (job, answer) = Job::new(vec![part], Instant::now() + self.store.0.settings.timeout);
         self.store.submit(job);
         self.queues.wake(id);
@@ -116,7 +131,7 @@ impl Limit {
     /// Sends a charge at once. If Redis does not confirm it, it is counted here and written back.
     pub(crate) fn charge(
         self: &Arc<Self>,
-        (id, rules): (Id, Rules),
+        (id, rules): (Id, KeyRules),
         cost: u64,
         arrives: bool,
     ) -> impl Future<Output = Decision> + Send + use<> {
@@ -135,7 +150,7 @@ impl Limit {
     pub(crate) fn known_denial(
         &self,
         id: Id,
-        rules: &Rules,
+        rules: &KeyRules,
         cost: u64,
         now: Instant,
     ) -> Option<Decision> {
@@ -149,7 +164,7 @@ impl Limit {
     pub(crate) fn fall_back(
         self: &Arc<Self>,
         id: Id,
-        rules: Rules,
+        rules: KeyRules,
         verb: &Verb,
         cause: &Error,
     ) -> (Decision, Option<LocalReceipt>) {
@@ -197,8 +212,8 @@ impl Limit {
     pub(crate) fn write_back(self: &Arc<Self>, id: Id) -> Option<tokio::task::JoinHandle<bool>> {
         let (this, owed) = (Arc::clone(self), self.fallback.take_owed(id)?);
         let verb = Verb::Charge { cost: owed.permits, arrives: false };
-        let part = Part {
-            limit: Arc::clone(self),
+        let part = JobPart {
+            limit: self.clone(),
             id,
             verb,
             rules: self.rules(id, Some(&owed.quota)),

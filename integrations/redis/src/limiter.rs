@@ -5,7 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratecore::{Algorithm, AnyAlgorithm, BudgetTooSmall, Decision, Inspection, Key, Override};
+use ratecore::{
+    Algorithm, AnyAlgorithm, BudgetTooSmall, Decision, Inspection, Key, KeyFor, Override,
+};
 use ratecore_algorithms::WallAnchor;
 
 use crate::format::Id;
@@ -35,8 +37,26 @@ pub struct Limiter<K, A> {
     types: PhantomData<fn(K, A)>,
 }
 
+impl Store {
+    /// The limit called `name`, which every instance that uses that name shares. In an outage,
+    /// each instance enforces it alone.
+    pub fn limiter<K, A: Algorithm>(&self, name: &str, algorithm: A) -> Limiter<K, A> {
+        self.limiter_with(name, algorithm, OnOutage::default())
+    }
+
+    /// A [`limiter`](Self::limiter) that does something else in an outage.
+    pub fn limiter_with<K, A: Algorithm>(
+        &self,
+        name: &str,
+        algorithm: A,
+        on_outage: OnOutage,
+    ) -> Limiter<K, A> {
+        Limiter::new(self.clone(), name, algorithm, on_outage)
+    }
+}
+
 impl<K, A: Algorithm> Limiter<K, A> {
-    pub(crate) fn new(store: Store, name: &str, algorithm: A, on_outage: OnOutage) -> Self {
+    fn new(store: Store, name: &str, algorithm: A, on_outage: OnOutage) -> Self {
         let limit = Arc::new(Limit::new(store, name, as_stored(algorithm), on_outage));
         Self { limit, plan: None, types: PhantomData }
     }
@@ -50,7 +70,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     }
 
     /// Spends one of `key`'s permits if it has one.
-    pub fn check<Q: Key<Owned = K> + ?Sized>(
+    pub fn check<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
     ) -> impl Future<Output = Decision> + Send + use<K, A, Q> {
@@ -59,7 +79,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
 
     /// Spends `cost` of `key`'s permits if it has all of them, and none otherwise. A cost of zero
     /// always passes, and reports the key's standing.
-    pub fn check_n<Q: Key<Owned = K> + ?Sized>(
+    pub fn check_n<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         cost: u64,
@@ -69,7 +89,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     }
 
     /// The decision that [`check`](Self::check) would give, without spending or creating the key.
-    pub fn peek<Q: Key<Owned = K> + ?Sized>(
+    pub fn peek<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
     ) -> impl Future<Output = Decision> + Send + use<K, A, Q> {
@@ -77,7 +97,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     }
 
     /// A request for `cost` of `key`'s permits, to peek at, refund or combine with others.
-    pub fn request<Q: Key<Owned = K> + ?Sized>(&self, key: &Q, cost: u64) -> Request {
+    pub fn request<Q: KeyFor<K> + ?Sized>(&self, key: &Q, cost: u64) -> Request {
         Request::new(Arc::clone(&self.limit), self.id(key), self.plan, cost)
     }
 
@@ -97,7 +117,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
 
     /// Spends `cost` for something that has already happened, whether or not `key` has it, and
     /// gives the key's standing afterwards.
-    pub fn charge<Q: Key<Owned = K> + ?Sized>(
+    pub fn charge<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         cost: u64,
@@ -112,7 +132,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// # Errors
     ///
     /// If Redis does not answer.
-    pub fn inspect<Q: Key<Owned = K> + ?Sized>(
+    pub fn inspect<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
     ) -> impl Future<Output = Result<Inspection, Error>> + Send + use<K, A, Q> {
@@ -125,7 +145,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// # Errors
     ///
     /// If Redis does not confirm it.
-    pub fn pause<Q: Key<Owned = K> + ?Sized>(
+    pub fn pause<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         duration: Duration,
@@ -139,7 +159,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// # Errors
     ///
     /// If Redis does not confirm it. What this instance knew of the key is forgotten even so.
-    pub fn reset<Q: Key<Owned = K> + ?Sized>(
+    pub fn reset<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<K, A, Q> {
@@ -156,7 +176,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// # Errors
     ///
     /// If Redis does not confirm it.
-    pub fn set_override<Q: Key<Owned = K> + ?Sized>(
+    pub fn set_override<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         treatment: Override<A>,
@@ -172,7 +192,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     /// # Errors
     ///
     /// If Redis does not confirm it.
-    pub fn remove_override<Q: Key<Owned = K> + ?Sized>(
+    pub fn remove_override<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
     ) -> impl Future<Output = Result<bool, Error>> + Send + use<K, A, Q> {
@@ -188,7 +208,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
 
     /// An override that this instance alone applies, such as one from its configuration. Usage is
     /// still shared, and an override from [`set_override`](Self::set_override) comes first.
-    pub fn set_local_override<Q: Key<Owned = K> + ?Sized>(
+    pub fn set_local_override<Q: KeyFor<K> + ?Sized>(
         &self,
         key: &Q,
         treatment: Override<A>,
@@ -198,7 +218,7 @@ impl<K, A: Algorithm> Limiter<K, A> {
     }
 
     /// Ends `key`'s local override now, and says if it had one.
-    pub fn remove_local_override<Q: Key<Owned = K> + ?Sized>(&self, key: &Q) -> bool {
+    pub fn remove_local_override<Q: KeyFor<K> + ?Sized>(&self, key: &Q) -> bool {
         self.limit.remove_local_override(self.id(key))
     }
 

@@ -9,14 +9,14 @@ use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 
-use crate::endpoint::{Endpoint, Target};
+use crate::endpoint::{Deployment, Endpoint};
 use crate::error::is_replica;
 use crate::job::PERSISTENCE;
 use crate::link::{Link, timed_out, within};
 use crate::script::Reply;
 use crate::sentinel::Sentinels;
+use crate::settings::LOG_INTERVAL;
 use crate::settings::Settings;
-use crate::store::LOG_INTERVAL;
 use crate::timeline::ClockOffset;
 use crate::{Error, probe};
 
@@ -27,7 +27,7 @@ const MIN_UPKEEP_TIMEOUT: Duration = Duration::from_secs(1);
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Node {
-    pub(crate) target: Target,
+    pub(crate) target: Deployment,
     settings: Rc<Settings>,
     sentinels: Sentinels,
     /// While this is an error, or is stalled, commands fail at once.
@@ -43,7 +43,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) fn new(target: Target, settings: Rc<Settings>, trouble: Rc<Notify>) -> Self {
+    pub(crate) fn new(target: Deployment, settings: Rc<Settings>, trouble: Rc<Notify>) -> Self {
         Self {
             target,
             settings,
@@ -59,7 +59,7 @@ impl Node {
 
     /// `None` for a server that sentinels name, which is in no cluster.
     pub(crate) fn endpoint(&self) -> Option<&Endpoint> {
-        if let Target::Server(endpoint) = &self.target { Some(endpoint) } else { None }
+        if let Deployment::Server(endpoint) = &self.target { Some(endpoint) } else { None }
     }
 
     pub(crate) fn is_up(&self) -> bool {
@@ -118,8 +118,8 @@ impl Node {
     async fn open(&self, attempt: u64) -> RedisResult<Link> {
         let patience = self.upkeep_timeout();
         let endpoint = match &self.target {
-            Target::Server(endpoint) => endpoint.clone(),
-            Target::Monitored(service) => self.sentinels.primary(service, patience).await?,
+            Deployment::Server(endpoint) => endpoint.clone(),
+            Deployment::Monitored(service) => self.sentinels.primary(service, patience).await?,
         };
         let opened = async {
             let link = within(patience, Link::open(&endpoint)).await?;
@@ -143,7 +143,7 @@ impl Node {
 
     /// Moves to the primary that the sentinels name. The old one may go on taking writes for a while.
     pub(crate) async fn follow_sentinels(&self) {
-        let (Target::Monitored(service), Ok(link)) = (&self.target, self.usable_link()) else {
+        let (Deployment::Monitored(service), Ok(link)) = (&self.target, self.usable_link()) else {
             return;
         };
         let primary = self.sentinels.primary(service, self.upkeep_timeout()).await;
@@ -269,7 +269,7 @@ impl Node {
     }
 
     pub(crate) fn error(&self, cause: &RedisError) -> Error {
-        Error::from_server(&self.target, cause)
+        Error::from_server(&self.target, matches!(self.target, Deployment::Monitored(_)), cause)
     }
 }
 

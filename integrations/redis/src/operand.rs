@@ -5,8 +5,8 @@ use std::time::Duration;
 use ratecore::{Algorithm, AnyAlgorithm, Nanos, Override};
 use ratecore_algorithms::{Bounds, Terms};
 
-use crate::format::{self, Origin, Stored, is_countable, is_refundable_in_place};
-use crate::rules::{Claim, Rules, Verb};
+use crate::format::{self, Stored, StoredFormat, is_countable, is_refundable_in_place};
+use crate::rules::{KeyRules, SharedAdmission, Verb};
 
 /// What every operand of one call is worked out from.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub(crate) enum Meanwhile {
 pub(crate) struct Expected<'a> {
     pub(crate) quota: &'a AnyAlgorithm,
     pub(crate) terms: Terms,
-    pub(crate) rules: &'a Rules,
+    pub(crate) rules: &'a KeyRules,
 }
 
 impl Expected<'_> {
@@ -73,48 +73,53 @@ impl Expected<'_> {
         fresh.renew(moment.now);
         // Its tag is that of a key with no terms, so only such a key can be absent and as expected.
         let (tag, value) = (format::tag(self.quota, &self.terms), &fresh.encode());
-        let fields = Fields { guard: &tag, value, ..Fields::default() };
+        let fields = OperandFields { guard: &tag, value, ..OperandFields::default() };
         let fields = match change {
             Change::Spend { cost, is_dry, allows_debt } => {
                 let bounds = self.quota.bounds(moment.now, cost);
                 let bound = bounds.and_then(|it| ceiling(&it, allows_debt)).unwrap_or(0);
                 let amount = bounds.map_or(0, |bounds| bounds.amount);
-                Fields { kind: b's', is_dry, bound, amount, cost, ..fields }
+                OperandFields { kind: b's', is_dry, bound, amount, cost, ..fields }
             }
-            Change::Pass => Fields { kind: b'g', ..fields },
-            Change::Read => Fields { kind: b'g', guard: b"?", value: &[], ..fields },
+            Change::Pass => OperandFields { kind: b'g', ..fields },
+            Change::Read => OperandFields { kind: b'g', guard: b"?", value: &[], ..fields },
         };
         (self.encode(&fields, moment), fresh.start)
     }
 
     /// Returns `None` if the script cannot work it out exactly.
-    pub(crate) fn refund(&self, claim: &Claim, permits: u64, moment: Moment) -> Option<Vec<u8>> {
-        let bounds = claim.quota.refund_bounds(&claim.admission, permits, moment.now);
-        let [a, b, c, d] = claim.era;
-        let fields = Fields {
+    pub(crate) fn refund(
+        &self,
+        admitted: &SharedAdmission,
+        permits: u64,
+        moment: Moment,
+    ) -> Option<Vec<u8>> {
+        let bounds = admitted.quota.refund_bounds(&admitted.admission, permits, moment.now);
+        let [a, b, c, d] = admitted.era;
+        let fields = OperandFields {
             kind: b't',
             bound: bounds.place,
             amount: bounds.most,
             least: bounds.least,
             taken_out: bounds.taken_out,
             guard: &[a, b, c, d, 0],
-            ..Fields::default()
+            ..OperandFields::default()
         };
-        let this = Expected { quota: &claim.quota, ..*self };
-        is_refundable_in_place(&claim.quota).then(|| this.encode(&fields, moment))
+        let this = Expected { quota: &admitted.quota, ..*self };
+        is_refundable_in_place(&admitted.quota).then(|| this.encode(&fields, moment))
     }
 
     /// Replaces the value that had this `origin` and `start` with `new`, which has this quota and terms.
     pub(crate) fn replacement(
         &self,
-        (origin, start): (Origin, &[u8]),
+        (origin, start): (StoredFormat, &[u8]),
         new: &Stored,
         meanwhile: Meanwhile,
         moment: Moment,
     ) -> Vec<u8> {
         let (kind, cost) = match meanwhile {
             // Nothing spends from a value in another format without changing its first bytes.
-            _ if origin != Origin::Format2 => (b'r', 0),
+            _ if origin != StoredFormat::Format2 => (b'r', 0),
             Meanwhile::AreForgotten => (b'r', 0),
             Meanwhile::Stay => (b'k', 0),
             Meanwhile::CountAsJustSpent if is_countable(self.quota) => (b'c', 1),
@@ -122,15 +127,22 @@ impl Expected<'_> {
             Meanwhile::AreAConflict(cost) => (b'x', cost),
         };
         let amount = self.quota.bounds(moment.now, 1).map_or(0, |bounds| bounds.amount);
-        let guard = if origin == Origin::Absent { &[] } else { start };
+        let guard = if origin == StoredFormat::Absent { &[] } else { start };
         self.encode(
-            &Fields { kind, amount, cost, guard, value: &new.encode(), ..Fields::default() },
+            &OperandFields {
+                kind,
+                amount,
+                cost,
+                guard,
+                value: &new.encode(),
+                ..OperandFields::default()
+            },
             moment,
         )
     }
 
     /// In the order in which the script's `operand` reads them.
-    fn encode(&self, fields: &Fields<'_>, Moment { now, grace }: Moment) -> Vec<u8> {
+    fn encode(&self, fields: &OperandFields<'_>, Moment { now, grace }: Moment) -> Vec<u8> {
         let Some(bounds) = self.quota.bounds(now, 0) else { return Vec::new() };
         let ms = |nanos: f64| nanos / 1e6;
         let grace = ms(grace.as_nanos() as f64);
@@ -173,7 +185,7 @@ fn ceiling(bounds: &Bounds, allows_debt: bool) -> Option<u64> {
 
 /// What differs between the operands for one quota at one time.
 #[derive(Default)]
-struct Fields<'a> {
+struct OperandFields<'a> {
     kind: u8,
     is_dry: bool,
     /// A ceiling, or the place that a refund takes from.

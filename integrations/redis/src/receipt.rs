@@ -8,7 +8,7 @@ use ratecore::AnyAlgorithm;
 use crate::fallback::LocalReceipt;
 use crate::format::Id;
 use crate::limit::Limit;
-use crate::rules::{Claim, Verb};
+use crate::rules::{SharedAdmission, Verb};
 
 /// The right to refund or settle one admission, once. Dropping it keeps the permits spent.
 pub struct Receipt {
@@ -17,11 +17,11 @@ pub struct Receipt {
     /// The quota that the request came under.
     pub(crate) plan: AnyAlgorithm,
     pub(crate) cost: u64,
-    pub(crate) payment: Payment,
+    pub(crate) payment: Charged,
 }
 
-pub(crate) enum Payment {
-    Shared(Claim),
+pub(crate) enum Charged {
+    Shared(SharedAdmission),
     Local(Box<LocalReceipt>),
     Nothing,
 }
@@ -43,7 +43,7 @@ impl Receipt {
         let Self { limit, id, plan, cost: estimate, payment } = self;
         let (mut returned, mut refund, mut charge) = (0, None, None);
         match payment {
-            Payment::Local(receipt) => {
+            Charged::Local(receipt) => {
                 returned = limit.fallback.settle(id, *receipt, (estimate, cost));
                 limit.keep_writing_back();
             }
@@ -51,8 +51,8 @@ impl Receipt {
                 charge =
                     Some(limit.charge((id, limit.rules(id, Some(&plan))), cost - estimate, false));
             }
-            Payment::Shared(claim) if cost < estimate => {
-                let verb = Verb::Refund(Box::new(claim), estimate - cost);
+            Charged::Shared(admitted) if cost < estimate => {
+                let verb = Verb::Refund(Box::new(admitted), estimate - cost);
                 refund = Some(limit.submit(id, limit.rules(id, Some(&plan)), verb));
             }
             _ => {}

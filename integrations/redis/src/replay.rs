@@ -7,8 +7,8 @@ use std::time::Instant;
 use ratecore::Nanos;
 
 use crate::Error;
-use crate::format::{Origin, Stored};
-use crate::job::{Job, Part};
+use crate::format::{Stored, StoredFormat};
+use crate::job::{Job, JobPart};
 use crate::known::{Known, Memory};
 use crate::rules::{Effect, Verb};
 use crate::timeline::ClockOffset;
@@ -54,7 +54,9 @@ impl Replay<'_> {
                     *stored = Stored { is_whole: false, ..result.0 };
                     replaced.push((index, result.1));
                 }
-                (Expectation::Applied(start), Some(stored)) if stored.origin == Origin::Absent => {
+                (Expectation::Applied(start), Some(stored))
+                    if stored.origin == StoredFormat::Absent =>
+                {
                     stored.start = start;
                 }
                 _ => {}
@@ -141,7 +143,7 @@ impl Replay<'_> {
                 is_refused_later |=
                     !rules.decide(&stored.account, self.ran_at.max(self.now), *cost).is_allowed();
             }
-            effects.push(Ok(Effect { claim: None, ..effect }));
+            effects.push(Ok(Effect { admitted: None, ..effect }));
         }
         if is_refused && !is_refused_later && !std::mem::replace(&mut job.is_confirming, true) {
             return None;
@@ -155,6 +157,6 @@ impl Replay<'_> {
     }
 }
 
-fn unreadable(part: &Part) -> Error {
+fn unreadable(part: &JobPart) -> Error {
     Error::Unavailable(format!("{} holds a value that ratecore did not write", part.name()))
 }

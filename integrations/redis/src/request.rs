@@ -1,17 +1,22 @@
 //! A cost for one key of one limiter: alone, or together with others.
 
-use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{fmt, iter};
 
-use ratecore::{AnyAlgorithm, Decision};
+use ratecore::{Algorithm, AnyAlgorithm, Decision};
 
 use crate::Receipt;
 use crate::format::Id;
-use crate::job::{Answer, Job, Part};
+use crate::job::{Job, JobAnswer, JobPart};
 use crate::limit::Limit;
-use crate::receipt::Payment;
-use crate::rules::Verb;
+use crate::receipt::Charged;
+use crate::rules::{KeyRules, Verb};
+use crate::timeline::nanos;
+
+/// The shortest wait that a request is told when waiters are ahead of it.
+const LEAST_WAIT: Duration = Duration::from_millis(1);
 
 /// A cost for one key of one limiter. It borrows nothing, and nothing happens until it is used.
 #[derive(Clone)]
@@ -66,12 +71,35 @@ impl Request {
             .or_else(|| self.limit.known_denial(self.id, &rules, self.cost, now))
     }
 
-    fn into_part(self) -> Part {
+    /// The denial for a request that must let this instance's waiters go first.
+    fn behind_waiters(&self, rules: &KeyRules) -> Option<Decision> {
+        let queue =
+            self.limit.queues.get(self.id).filter(|_| self.cost != 0 && !self.has_the_turn)?;
+        let known = self.limit.store.0.memory.last_seen(self.id)?;
+        let (rules, account) = (rules.shifted(known.offset), &known.stored.account);
+        let now = known.offset.shift(self.limit.now());
+        let alone = rules.is_met(account, now).then(|| rules.decide(account, now, self.cost))?;
+        if alone.wait().is_none() || alone == Decision::unlimited() {
+            return None;
+        }
+        // Where a history was cut short, the waits that it gives are too long.
+        let wait_for =
+            |cost| rules.decide(account, now, cost).wait().filter(|_| known.stored.is_whole);
+        let ready_at = |cost| now.saturating_add(wait_for(cost).map_or(0, nanos));
+        let total = queue.permits.load(Relaxed).saturating_add(self.cost);
+        let terms = rules.terms(account.terms, now);
+        let ends_at = if terms.has_own_quota() { terms.until } else { u64::MAX };
+        let served_at = account.usage.quota.earliest_for(total, ready_at).min(ends_at);
+        let wait = Duration::from_nanos(served_at.saturating_sub(now)).max(LEAST_WAIT);
+        Some(Decision::new(alone.limit(), 0, alone.reset_after()).denied(Some(wait)))
+    }
+
+    fn into_part(self) -> JobPart {
         let Self { limit, id, plan, cost, spends, .. } = self;
         // What an outage left owing must be counted first.
         drop(limit.write_back(id));
         let verb = if spends { Verb::Check(cost) } else { Verb::Peek(cost) };
-        Part { rules: limit.rules(id, plan.as_ref()), limit, id, verb, seen: None }
+        JobPart { rules: limit.rules(id, plan.as_ref()), limit, id, verb, seen: None }
     }
 }
 
@@ -144,33 +172,36 @@ async fn ask(requests: Vec<Request>, now: Instant) -> Outcome {
     let mut outcome = Outcome::none();
     let start = requests.iter().filter_map(|request| request.start).min().unwrap_or(now);
     let mut answers = Vec::new();
-    let mut parts =
-        Vec::from_iter(requests.into_iter().map(Request::into_part)).into_iter().peekable();
+    let mut requests = requests.into_iter().peekable();
     // Requests of another store, which are rare, make a job of their own.
-    while let Some(store) = parts.peek().map(|part| part.limit.store.clone()) {
+    while let Some(store) = requests.peek().map(|request| request.limit.store.clone()) {
         let same =
-            std::iter::from_fn(|| parts.next_if(|part| Arc::ptr_eq(&part.limit.store.0, &store.0)));
-        let (job, answer) = Job::new(same.collect(), start + store.0.settings.timeout);
+            iter::from_fn(|| requests.next_if(|it| Arc::ptr_eq(&it.limit.store.0, &store.0)));
+        let (limits, parts): (Vec<_>, _) =
+            same.map(|it| (Arc::clone(&it.limit), it.into_part())).unzip();
+        let (job, answer) = Job::new(parts, start + store.0.settings.timeout);
         store.submit(job);
-        answers.push(answer);
+        answers.push((limits, answer));
     }
-    let mut whole = Answer(Vec::new());
-    for answer in answers {
+    let (mut limits, mut whole) = (Vec::new(), JobAnswer(Vec::new()));
+    for (mut of_job, answer) in answers {
         if let Ok(mut answer) = answer.await {
             whole.0.append(&mut answer.0);
+            limits.append(&mut of_job);
         }
     }
 
     let (mut is_fallback, mut uncharged) = (false, None);
-    for (position, (Part { limit, id, verb, rules, .. }, effect)) in whole.0.drain(..).enumerate() {
+    let answered = limits.into_iter().zip(whole.0.drain(..));
+    for (position, (limit, (JobPart { id, verb, rules, .. }, effect))) in answered.enumerate() {
         let (decision, payment) = match effect {
             Ok(effect) => (
                 effect.decision.unwrap_or(Decision::unlimited()),
-                effect.claim.map(Payment::Shared),
+                effect.admitted.map(Charged::Shared),
             ),
             Err(cause) => {
                 let (decision, receipt) = limit.fall_back(id, rules, &verb, &cause);
-                (decision, receipt.map(|receipt| Payment::Local(Box::new(receipt))))
+                (decision, receipt.map(|receipt| Charged::Local(Box::new(receipt))))
             }
         };
         is_fallback |= decision.is_fallback();
@@ -184,7 +215,7 @@ async fn ask(requests: Vec<Request>, now: Instant) -> Outcome {
             outcome.receipts.push(None);
             continue;
         };
-        let payment = payment.unwrap_or(Payment::Nothing);
+        let payment = payment.unwrap_or(Charged::Nothing);
         outcome.receipts.push(Some(Receipt { limit, id, plan: rules.quota, cost, payment }));
     }
     if let Some((position, decision)) = uncharged.filter(|_| outcome.binding.is_none()) {

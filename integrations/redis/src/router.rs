@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
-use crate::endpoint::{Endpoint, Target};
+use crate::endpoint::{Deployment, Endpoint};
 use crate::node::Node;
 use crate::probe::is_for_elsewhere;
 use crate::script::{Reply, ScriptCall};
@@ -110,13 +110,13 @@ impl Router {
         if let Some(known) = self.find(&endpoint) {
             return Ok(known);
         }
-        let node = self.add(Target::Server(endpoint));
+        let node = self.add(Deployment::Server(endpoint));
         node.connect().await.map(|()| node)
     }
 
     /// Reconnects, and follows changes to a cluster, for as long as it is polled.
     pub(crate) async fn maintain(&self) {
-        let has_sentinels = matches!(self.settings.servers[..], [Target::Monitored(_)]);
+        let has_sentinels = matches!(self.settings.servers[..], [Deployment::Monitored(_)]);
         let interval = if has_sentinels { SENTINEL_INTERVAL } else { PROBE_INTERVAL };
         loop {
             if self.owners.borrow().range(..SLOTS).all(|(_, node)| node.is_up())
@@ -180,7 +180,7 @@ impl Router {
                 let host = read::<Option<String>>(host)?.unwrap_or_default();
                 let endpoint = source.endpoint()?.neighbour(&host, read(port)?);
                 let node =
-                    self.find(&endpoint).unwrap_or_else(|| self.add(Target::Server(endpoint)));
+                    self.find(&endpoint).unwrap_or_else(|| self.add(Deployment::Server(endpoint)));
                 // The primary is listed first. Its replicas can be asked for the map when it is gone.
                 owners.entry(read(last)?).or_insert_with(|| Rc::clone(&node));
                 if !listed.iter().any(|other| Rc::ptr_eq(other, &node)) {
@@ -198,7 +198,7 @@ impl Router {
         self.nodes.borrow().iter().find(|node| node.endpoint().is_some_and(is_there)).cloned()
     }
 
-    fn add(&self, target: Target) -> Rc<Node> {
+    fn add(&self, target: Deployment) -> Rc<Node> {
         let node = Rc::new(Node::new(target, Rc::clone(&self.settings), Rc::clone(&self.trouble)));
         self.nodes.borrow_mut().push(Rc::clone(&node));
         node

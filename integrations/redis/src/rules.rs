@@ -6,7 +6,7 @@ use std::time::Duration;
 use ratecore::{Algorithm, AnyAlgorithm, Decision, Inspection, Nanos, Override};
 use ratecore_algorithms::{Admission, Terms};
 
-use crate::format::{Loaded, Origin, Stored, is_refundable_in_place};
+use crate::format::{Stored, StoredAccount, StoredFormat, is_refundable_in_place};
 use crate::timeline::{ClockOffset, end_of};
 
 pub(crate) type Treatment = Override<AnyAlgorithm>;
@@ -20,7 +20,7 @@ pub(crate) struct LocalOverride {
 
 /// How the asking instance treats a key that has no shared override.
 #[derive(Clone, Copy)]
-pub(crate) struct Rules {
+pub(crate) struct KeyRules {
     /// The request's plan, or else the limiter's quota.
     pub(crate) quota: AnyAlgorithm,
     pub(crate) local: Option<LocalOverride>,
@@ -28,7 +28,7 @@ pub(crate) struct Rules {
 
 /// An admission, and the era of the value that it was charged to.
 #[derive(Clone, Copy)]
-pub(crate) struct Claim {
+pub(crate) struct SharedAdmission {
     pub(crate) admission: Admission,
     pub(crate) quota: AnyAlgorithm,
     pub(crate) era: [u8; 4],
@@ -44,7 +44,7 @@ pub(crate) enum Verb {
         cost: u64,
         arrives: bool,
     },
-    Refund(Box<Claim>, u64),
+    Refund(Box<SharedAdmission>, u64),
     Reset,
     Pause(Duration),
     SetOverride(Box<Treatment>, Option<Duration>),
@@ -60,7 +60,7 @@ impl Verb {
     pub(crate) fn is_amendment(&self) -> bool {
         match self {
             Self::Check(_) | Self::Peek(_) | Self::Inspect | Self::Charge { .. } => false,
-            Self::Refund(claim, _) => !is_refundable_in_place(&claim.quota),
+            Self::Refund(admitted, _) => !is_refundable_in_place(&admitted.quota),
             Self::Reset | Self::Pause(_) | Self::SetOverride(..) | Self::RemoveOverride => true,
         }
     }
@@ -70,14 +70,14 @@ impl Verb {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Effect {
     pub(crate) decision: Option<Decision>,
-    pub(crate) claim: Option<Claim>,
+    pub(crate) admitted: Option<SharedAdmission>,
     pub(crate) inspection: Option<Inspection>,
     /// The permits that a refund returned, or one if an override was removed.
     pub(crate) returned: u64,
     pub(crate) has_changed: bool,
 }
 
-impl Rules {
+impl KeyRules {
     /// The same, on a server's time.
     pub(crate) fn shifted(mut self, offset: ClockOffset) -> Self {
         self.local.iter_mut().for_each(|local| local.until = offset.shift(local.until));
@@ -107,7 +107,7 @@ impl Rules {
     }
 
     /// Whether the account's usage is under the quota that is in force.
-    pub(crate) fn is_met(&self, account: &Loaded, now: Nanos) -> bool {
+    pub(crate) fn is_met(&self, account: &StoredAccount, now: Nanos) -> bool {
         match account.terms.has_own_quota() {
             true => now < account.terms.until,
             false => account.usage.quota.id() == self.usual(now).id(),
@@ -117,7 +117,7 @@ impl Rules {
     /// Brings the usage under the quota that `verb` needs. Returns whether that must be stored.
     pub(crate) fn meet(&self, stored: &mut Stored, verb: &Verb, now: Nanos) -> bool {
         let arrives = verb.is_question() || matches!(verb, Verb::Charge { arrives: true, .. });
-        let (terms, is_old) = (stored.account.terms, stored.origin == Origin::Format1);
+        let (terms, is_old) = (stored.account.terms, stored.origin == StoredFormat::Format1);
         let is_completion =
             matches!(verb, Verb::Charge { .. }) && stored.account.usage.in_use(now) == 0;
         if !arrives && !is_completion && !terms.has_own_quota() {
@@ -139,11 +139,11 @@ impl Rules {
         });
         // Terms that have run out are dropped, which changes the value's tag.
         let has_new_tag = has_moved || stored.account.terms != terms;
-        stored.origin != Origin::Absent && (has_new_tag || is_old)
+        stored.origin != StoredFormat::Absent && (has_new_tag || is_old)
     }
 
     /// The decision that a check would give, once the account has been met.
-    pub(crate) fn decide(&self, account: &Loaded, now: Nanos, cost: u64) -> Decision {
+    pub(crate) fn decide(&self, account: &StoredAccount, now: Nanos, cost: u64) -> Decision {
         let terms = self.terms(account.terms, now);
         if terms == account.terms {
             return account.decide(self.usual(terms.until.max(now)), now, cost);
@@ -153,7 +153,7 @@ impl Rules {
         account.decide(&self.quota, now, cost)
     }
 
-    fn inspect(&self, mut account: Loaded, now: Nanos) -> Inspection {
+    fn inspect(&self, mut account: StoredAccount, now: Nanos) -> Inspection {
         account.meet_again(self.usual(now), now);
         if let (None, Some(local)) = (account.terms.treatment_at(now), self.local_at(now)) {
             account.set_override(local.treatment, &self.quota, (now, local.until));
@@ -177,7 +177,8 @@ impl Rules {
                     let spends = decision.is_allowed() && is_counted;
                     let admission = spends.then(|| account.spend(&decision, now, cost)).flatten();
                     let quota = account.usage.quota;
-                    effect.claim = admission.map(|admission| Claim { admission, quota, era });
+                    effect.admitted =
+                        admission.map(|admission| SharedAdmission { admission, quota, era });
                     effect.has_changed = admission.is_some();
                 }
                 Verb::Charge { cost, .. } => {
@@ -185,8 +186,8 @@ impl Rules {
                     account.charge(now, if is_counted { cost } else { 0 });
                     effect.decision = Some(self.decide(account, now, 0));
                 }
-                Verb::Refund(ref claim, permits) if claim.era == era && !has_voided => {
-                    effect.returned = account.refund(&claim.admission, permits, now);
+                Verb::Refund(ref admitted, permits) if admitted.era == era && !has_voided => {
+                    effect.returned = account.refund(&admitted.admission, permits, now);
                     effect.has_changed = effect.returned != 0;
                 }
                 Verb::Refund(..) => {}

@@ -25,7 +25,7 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(SOURCE));
 pub(crate) const MAX_LAG: Duration = Duration::from_secs(1);
 
 /// A key's and an operand's place among a call's, counted from one.
-pub(crate) type Step = [u8; 2];
+pub(crate) type ScriptStep = [u8; 2];
 
 pub(crate) struct ScriptCall {
     times: [u8; 16],
@@ -61,7 +61,7 @@ impl ScriptCall {
     }
 
     /// Only a group of one step may be applied more than once.
-    pub(crate) fn add_group(&mut self, times: u8, steps: &[Step]) {
+    pub(crate) fn add_group(&mut self, times: u8, steps: &[ScriptStep]) {
         self.groups.extend([times, steps.len() as u8]);
         self.groups.extend(steps.as_flattened());
     }

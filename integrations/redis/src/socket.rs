@@ -7,12 +7,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-use futures_util::future::select_ok;
 use redis::ConnectionAddr;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpStream, lookup_host};
 
 use crate::endpoint::Endpoint;
+use crate::tcp;
 
 trait Stream: AsyncRead + AsyncWrite + Send {}
 
@@ -30,28 +29,16 @@ impl Socket {
             #[cfg(feature = "tls")]
             ConnectionAddr::Tcp(host, port) => match &endpoint.tls {
                 Some(tls) => Box::pin(tls.connect(host, *port).await?),
-                None => Box::pin(tcp(host, *port).await?),
+                None => Box::pin(tcp::connect(host, *port).await?),
             },
             #[cfg(not(feature = "tls"))]
-            ConnectionAddr::Tcp(host, port) => Box::pin(tcp(host, *port).await?),
+            ConnectionAddr::Tcp(host, port) => Box::pin(tcp::connect(host, *port).await?),
             #[cfg(unix)]
             ConnectionAddr::Unix(path) => Box::pin(tokio::net::UnixStream::connect(path).await?),
             _ => return Err(io::ErrorKind::Unsupported.into()),
         };
         Ok(Self { stream, writes: Arc::default() })
     }
-}
-
-/// Tries all of the host's addresses at once, so that a silent one does not hold up the rest.
-pub(crate) async fn tcp(host: &str, port: u16) -> io::Result<TcpStream> {
-    let addresses = lookup_host((host, port)).await?;
-    let attempts = Vec::from_iter(addresses.map(|address| Box::pin(TcpStream::connect(address))));
-    if attempts.is_empty() {
-        return Err(io::Error::other("the host has no address"));
-    }
-    let (stream, _) = select_ok(attempts).await?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
 }
 
 impl AsyncRead for Socket {

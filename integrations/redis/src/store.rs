@@ -6,28 +6,24 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use parking_lot::Mutex;
-use ratecore::Algorithm;
 use tokio::runtime::{self, Handle};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::{JoinHandle, LocalSet};
 
+use crate::Error;
 use crate::dispatcher::Dispatcher;
 use crate::job::Job;
 use crate::known::Memory;
 use crate::router::Router;
-use crate::settings::Settings;
-use crate::{Builder, Error, Limiter, OnOutage};
-
-/// How often a lasting failure is logged.
-pub(crate) const LOG_INTERVAL: Duration = Duration::from_secs(10);
+use crate::settings::{LOG_INTERVAL, Settings};
 
 /// A Redis server or cluster, as one instance sees it. Clones share the connections.
 ///
 /// It reconnects by itself, and stops when its last clone, limiter and receipt are dropped.
 #[derive(Clone)]
-pub struct Store(pub(crate) Arc<Shared>);
+pub struct Store(pub(crate) Arc<StoreInner>);
 
-pub(crate) struct Shared {
+pub(crate) struct StoreInner {
     pub(crate) settings: Settings,
     pub(crate) memory: Arc<Memory>,
     jobs: UnboundedSender<Job>,
@@ -36,39 +32,6 @@ pub(crate) struct Shared {
 }
 
 impl Store {
-    /// Opens the store at `url` with the default settings. One node's URL is enough for a cluster.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Builder::open`].
-    pub fn open(url: &str) -> Result<Self, Error> {
-        Self::builder(url).open()
-    }
-
-    /// Starts on the settings for `redis://[[user]:password@]host[:port][/database]`, or
-    /// `rediss://` for TLS. For Sentinel it is
-    /// `redis+sentinel://[[user]:password@]host[:port][,host[:port]]/name[/database]`, with the
-    /// sentinels' own credentials in `?sentinel_username=` and `&sentinel_password=`.
-    pub fn builder(url: &str) -> Builder {
-        Builder::new(url)
-    }
-
-    /// The limit called `name`, which every instance that uses that name shares. In an outage,
-    /// each instance enforces it alone.
-    pub fn limiter<K, A: Algorithm>(&self, name: &str, algorithm: A) -> Limiter<K, A> {
-        self.limiter_with(name, algorithm, OnOutage::default())
-    }
-
-    /// A [`limiter`](Self::limiter) that does something else in an outage.
-    pub fn limiter_with<K, A: Algorithm>(
-        &self,
-        name: &str,
-        algorithm: A,
-        on_outage: OnOutage,
-    ) -> Limiter<K, A> {
-        Limiter::new(self.clone(), name, algorithm, on_outage)
-    }
-
     pub(crate) fn start(settings: Settings) -> Result<Self, Error> {
         let cannot_start =
             |cause: io::Error| Error::Setting(format!("no thread for Redis: {cause}"));
@@ -88,7 +51,7 @@ impl Store {
         thread::Builder::new().name("ratecore-redis".into()).spawn(serve).map_err(cannot_start)?;
         let runtime =
             first_survey.recv().map_err(|cause| cannot_start(io::Error::other(cause)))??;
-        Ok(Self(Arc::new(Shared { settings, memory, jobs, runtime, warned: Mutex::new(None) })))
+        Ok(Self(Arc::new(StoreInner { settings, memory, jobs, runtime, warned: Mutex::new(None) })))
     }
 
     /// Hands `job` to the store's thread. If that is gone, dropping the job ends the caller's wait.

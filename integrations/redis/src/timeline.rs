@@ -13,14 +13,14 @@ use ratecore::{Clock, Nanos};
 pub const EPOCH: Duration = Duration::from_secs(1_767_225_600);
 
 #[derive(Clone)]
-pub(crate) enum Timeline {
+pub(crate) enum StoreTime {
     /// The calendar is read once, so that local windows turn about when shared ones do.
     Local { start: Instant, at_start: Nanos },
     /// Stands for the servers' clocks too.
     Injected(Arc<dyn Clock + Send + Sync>),
 }
 
-impl Timeline {
+impl StoreTime {
     pub(crate) fn local() -> Self {
         let unix_time = UNIX_EPOCH.elapsed().unwrap_or_default();
         Self::Local { start: Instant::now(), at_start: nanos(unix_time.saturating_sub(EPOCH)) }

@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::{Error, socket};
+use crate::{Error, tcp};
 
 #[derive(Clone)]
 pub(crate) struct Tls {
@@ -38,7 +38,7 @@ impl Tls {
     /// such an address may show a certificate for the name in the URL instead.
     pub(crate) async fn connect(&self, host: &str, port: u16) -> io::Result<TlsStream<TcpStream>> {
         let handshake =
-            async |name| self.connector.connect(name, socket::tcp(host, port).await?).await;
+            async |name| self.connector.connect(name, tcp::connect(host, port).await?).await;
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         let is_address = matches!(name, ServerName::IpAddress(_));
         match (handshake(name).await, &self.url_name) {

@@ -3,7 +3,7 @@
 use redis::{IntoConnectionInfo, RedisConnectionInfo};
 
 use crate::Error;
-use crate::endpoint::{Endpoint, Service, Target};
+use crate::endpoint::{Deployment, Endpoint, Service};
 #[cfg(feature = "tls")]
 use crate::tls::Tls;
 
@@ -12,7 +12,7 @@ const SENTINEL_FORM: &str =
     "redis+sentinel://[[user]:password@]host[:port][,host[:port]]/name[/database]";
 const SENTINEL_PORT: u16 = 26_379;
 
-pub(crate) fn parse(url: &str, root_certificates: Option<&[u8]>) -> Result<Target, Error> {
+pub(crate) fn parse(url: &str, root_certificates: Option<&[u8]>) -> Result<Deployment, Error> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
     let (scheme, is_sentinel) =
@@ -27,9 +27,9 @@ pub(crate) fn parse(url: &str, root_certificates: Option<&[u8]>) -> Result<Targe
 
     let is_tcp = is_tls || matches!(scheme, "redis" | "valkey");
     let target = match (is_tcp, is_sentinel) {
-        (true, true) => service(rest).map(Target::Monitored),
-        (true, false) => server(&format!("redis://{rest}")).map(Target::Server),
-        (false, _) => server(url).map(Target::Server),
+        (true, true) => service(rest).map(Deployment::Monitored),
+        (true, false) => server(&format!("redis://{rest}")).map(Deployment::Server),
+        (false, _) => server(url).map(Deployment::Server),
     };
     let target = target.map_err(|cause| {
         let form = if is_sentinel { SENTINEL_FORM } else { SERVER_FORM };
@@ -102,10 +102,10 @@ fn sentinel_login(options: &str) -> Result<RedisConnectionInfo, String> {
 }
 
 #[cfg(feature = "tls")]
-fn secured(mut target: Target, root_certificates: Option<&[u8]>) -> Result<Target, Error> {
+fn secured(mut target: Deployment, root_certificates: Option<&[u8]>) -> Result<Deployment, Error> {
     let endpoints = match &mut target {
-        Target::Server(endpoint) => std::slice::from_mut(endpoint),
-        Target::Monitored(service) => &mut service.sentinels,
+        Deployment::Server(endpoint) => std::slice::from_mut(endpoint),
+        Deployment::Monitored(service) => &mut service.sentinels,
     };
     let config = crate::tls::config(root_certificates)?;
     for endpoint in endpoints {

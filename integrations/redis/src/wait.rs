@@ -7,66 +7,30 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use futures_util::future::{Either, OptionFuture, pending, select};
-use hashbrown::HashMap;
-use parking_lot::Mutex;
-use ratecore::{Algorithm, Decision, Denial, MAX_WAITERS};
-use tokio::sync::Notify;
+use ratecore::{Decision, Denial, MAX_WAITERS};
 
 use crate::format::Id;
 use crate::limit::Limit;
-use crate::rules::Rules;
-use crate::timeline::nanos;
+use crate::queues::WaitQueue;
 use crate::{Outcome, Request, block_on, check_all};
 
 /// Another instance's refund or change reaches a waiter within this time.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-const LEAST_WAIT: Duration = Duration::from_millis(1);
 /// The most instances that a waiter supposes to be waiting too.
 const MAX_CROWD: f64 = 64.0;
 
-#[derive(Default)]
-pub(crate) struct Queues {
-    by_key: Mutex<HashMap<Id, Arc<Queue>>>,
-    /// Spares checks that lock while nobody waits.
-    len: AtomicUsize,
-}
-
-#[derive(Default)]
-struct Queue {
-    /// It is fair, so it keeps the order. It guards a guess at how many other instances wait.
-    turn: tokio::sync::Mutex<f64>,
-    waiters: AtomicUsize,
-    permits: AtomicU64,
-    changed: Notify,
-}
-
-impl Queues {
-    fn get(&self, id: Id) -> Option<Arc<Queue>> {
-        (self.len.load(Relaxed) != 0).then(|| self.by_key.lock().get(&id).cloned())?
-    }
-
-    pub(crate) fn wake(&self, id: Id) {
-        self.get(id).inspect(|queue| queue.changed.notify_one());
-    }
-
-    pub(crate) fn wake_all(&self) {
-        self.by_key.lock().values().for_each(|queue| queue.changed.notify_one());
-    }
-}
-
 /// A place in a queue, which dropping it gives up.
-struct Place {
+struct QueuePlace {
     limit: Arc<Limit>,
     id: Id,
     cost: u64,
-    queue: Arc<Queue>,
+    queue: Arc<WaitQueue>,
 }
 
-impl Place {
+impl QueuePlace {
     fn take(&Request { ref limit, id, cost, .. }: &Request) -> Option<Self> {
         let mut queues = limit.queues.by_key.lock();
         let queue = Arc::clone(queues.entry(id).or_default());
@@ -79,7 +43,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for QueuePlace {
     fn drop(&mut self) {
         let mut queues = self.limit.queues.by_key.lock();
         self.queue.permits.fetch_sub(self.cost, Relaxed);
@@ -106,29 +70,6 @@ impl Request {
         sleep: impl FnMut(Duration) -> F,
     ) -> Decision {
         wait_all_async([self], timeout, sleep).await.decision
-    }
-
-    /// The denial for a request that must let this instance's waiters go first.
-    pub(crate) fn behind_waiters(&self, rules: &Rules) -> Option<Decision> {
-        let queue =
-            self.limit.queues.get(self.id).filter(|_| self.cost != 0 && !self.has_the_turn)?;
-        let known = self.limit.store.0.memory.last_seen(self.id)?;
-        let (rules, account) = (rules.shifted(known.offset), &known.stored.account);
-        let now = known.offset.shift(self.limit.now());
-        let alone = rules.is_met(account, now).then(|| rules.decide(account, now, self.cost))?;
-        if alone.wait().is_none() || alone == Decision::unlimited() {
-            return None;
-        }
-        // Where a history was cut short, the waits that it gives are too long.
-        let wait_for =
-            |cost| rules.decide(account, now, cost).wait().filter(|_| known.stored.is_whole);
-        let ready_at = |cost| now.saturating_add(wait_for(cost).map_or(0, nanos));
-        let total = queue.permits.load(Relaxed).saturating_add(self.cost);
-        let terms = rules.terms(account.terms, now);
-        let ends_at = if terms.has_own_quota() { terms.until } else { u64::MAX };
-        let served_at = account.usage.quota.earliest_for(total, ready_at).min(ends_at);
-        let wait = Duration::from_nanos(served_at.saturating_sub(now)).max(LEAST_WAIT);
-        Some(Decision::new(alone.limit(), 0, alone.reset_after()).denied(Some(wait)))
     }
 }
 
@@ -168,7 +109,7 @@ async fn wait_together<F: Future>(
     };
     let mut outcome = check_all(requests.clone()).await;
     while let Some((wait, position)) = wait_for(&outcome) {
-        let Some(place) = Place::take(&requests[position]) else {
+        let Some(place) = QueuePlace::take(&requests[position]) else {
             outcome.decision = outcome.decision.denied_as(Denial::QueueFull, wait);
             break;
         };

@@ -9,7 +9,7 @@ use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 /// Keeps a request's place under the limits on requests in flight, until it is dropped.
-pub(crate) type InFlight = Box<dyn Send + Sync>;
+pub(crate) type InFlightGuard = Box<dyn Send + Sync>;
 
 pin_project! {
     /// The inner service's body, or a rejection's. It keeps the inner body's error type.
@@ -18,12 +18,12 @@ pin_project! {
         #[pin]
         inner: Option<B>,
         own: Bytes,
-        in_flight: Option<InFlight>,
+        in_flight: Option<InFlightGuard>,
     }
 }
 
 impl<B> ResponseBody<B> {
-    pub(crate) fn inner(body: B, in_flight: Option<InFlight>) -> Self {
+    pub(crate) fn inner(body: B, in_flight: Option<InFlightGuard>) -> Self {
         Self { inner: Some(body), own: Bytes::new(), in_flight }
     }
 

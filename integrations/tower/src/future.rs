@@ -11,7 +11,7 @@ use ratecore_policy::Verdict;
 use ratecore_policy::ratecore::SystemClock;
 use tower::Service;
 
-use crate::response::Admission;
+use crate::response::Admitted;
 use crate::{RateLimit, ResponseBody};
 
 pin_project! {
@@ -32,7 +32,7 @@ pin_project! {
         S: Service<Request<In>>,
     {
         Deciding { wait: Box<Deciding<S, In, C>> },
-        Serving { #[pin] inner: S::Future, admission: Admission<C> },
+        Serving { #[pin] inner: S::Future, admission: Admitted<C> },
         Ready { response: Response<Bytes> },
     }
 }
@@ -51,7 +51,7 @@ impl<S: Service<Request<In>>, In, C> ResponseFuture<S, In, C> {
     }
 
     #[inline(always)]
-    pub(crate) fn serving(inner: S::Future, admission: Admission<C>) -> Self {
+    pub(crate) fn serving(inner: S::Future, admission: Admitted<C>) -> Self {
         Self { state: State::Serving { inner, admission } }
     }
 
@@ -79,7 +79,7 @@ where
                     let next = match service.layer.refusal(&verdict, &request) {
                         Some(response) => State::Ready { response },
                         None => State::Serving {
-                            admission: Admission::new(&mut verdict, request.extensions_mut()),
+                            admission: Admitted::new(&mut verdict, request.extensions_mut()),
                             inner: service.inner.call(request),
                         },
                     };

@@ -12,7 +12,7 @@ use tower::{Layer, Service};
 
 use crate::future::Deciding;
 use crate::request::{NO_PEER, View};
-use crate::response::{self, Admission, Protocol};
+use crate::response::{self, Admitted, Protocol};
 use crate::{ResponseBody, ResponseFuture};
 
 type Reject = dyn Fn(Rejection<'_>) -> Response<Bytes> + Send + Sync;
@@ -22,9 +22,9 @@ type Reject = dyn Fn(Rejection<'_>) -> Response<Bytes> + Send + Sync;
 /// It reads an [`Identity`](crate::Identity) from the request's extensions, so it goes inside the
 /// layer that authenticates. For handlers, it leaves a [`Status`](crate::Status) there if a limit
 /// applied, and a [`Meter`](crate::Meter) if one counts cost. A gRPC call is rejected with `RESOURCE_EXHAUSTED`, and anything else with 429.
-pub struct RateLimitLayer<C = SystemClock>(Arc<Settings<C>>);
+pub struct RateLimitLayer<C = SystemClock>(Arc<LayerSettings<C>>);
 
-struct Settings<C> {
+struct LayerSettings<C> {
     policies: Policies<C>,
     attached: Option<PolicyName>,
     reject: Option<Arc<Reject>>,
@@ -33,7 +33,7 @@ struct Settings<C> {
 impl<C: Clock> RateLimitLayer<C> {
     /// A layer that picks each request's policy by its route.
     pub fn new(policies: Policies<C>) -> Self {
-        Self(Arc::new(Settings { policies, attached: None, reject: None }))
+        Self(Arc::new(LayerSettings { policies, attached: None, reject: None }))
     }
 
     /// A layer that applies the policy `name` to every request, whatever its route.
@@ -75,7 +75,7 @@ impl<C: Clock> RateLimitLayer<C> {
     }
 
     fn with(&self, attached: Option<PolicyName>, reject: Option<Arc<Reject>>) -> Self {
-        Self(Arc::new(Settings { policies: self.0.policies.clone(), attached, reject }))
+        Self(Arc::new(LayerSettings { policies: self.0.policies.clone(), attached, reject }))
     }
 }
 
@@ -121,7 +121,7 @@ where
 
     #[inline]
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let Settings { policies, attached, .. } = &*self.layer.0;
+        let LayerSettings { policies, attached, .. } = &*self.layer.0;
         let Some(view) = View::new(&request, attached.as_ref()) else {
             tracing::error!(target: "ratecore", "{NO_PEER}");
             return ResponseFuture::ready(response::misconfigured(Protocol::of(&request), NO_PEER));
@@ -136,7 +136,7 @@ where
         match self.layer.refusal(&verdict, &request) {
             Some(response) => ResponseFuture::ready(response),
             None => {
-                let admission = Admission::new(&mut verdict, request.extensions_mut());
+                let admission = Admitted::new(&mut verdict, request.extensions_mut());
                 ResponseFuture::serving(self.inner.call(request), admission)
             }
         }

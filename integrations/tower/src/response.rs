@@ -5,7 +5,7 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use ratecore_policy::{Figures, Header, Rejection, Verdict};
 
-use crate::body::InFlight;
+use crate::body::InFlightGuard;
 use crate::number;
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
@@ -117,13 +117,13 @@ fn name(header: Header) -> HeaderName {
 }
 
 /// What is left to do for an admitted request. A whole verdict would make every future large.
-pub(crate) struct Admission<C> {
+pub(crate) struct Admitted<C> {
     figures: Figures,
     /// Only if it has more to do than give those.
     verdict: Option<Box<Verdict<C>>>,
 }
 
-impl<C: Send + Sync + 'static> Admission<C> {
+impl<C: Send + Sync + 'static> Admitted<C> {
     /// Also leaves in the request's `extensions` what its handler may want.
     #[inline(always)]
     pub(crate) fn new(verdict: &mut Verdict<C>, extensions: &mut Extensions) -> Self {
@@ -143,7 +143,7 @@ impl<C: Send + Sync + 'static> Admission<C> {
     }
 
     #[inline]
-    pub(crate) fn finish<B>(&mut self, response: &mut Response<B>) -> Option<InFlight> {
+    pub(crate) fn finish<B>(&mut self, response: &mut Response<B>) -> Option<InFlightGuard> {
         if !self.is_looser_than(response.headers()) {
             add_headers(response.headers_mut(), self.figures.clone());
         }

@@ -9,8 +9,6 @@ use crate::contender::policy::Algorithm::Gcra;
 use crate::contender::policy::{self, SignedIn};
 use crate::keys::untuned::{HOSTS_PER_SUBNET, email, ipv6};
 use crate::quota::Quota;
-use crate::workload::Target;
-use crate::workload::layer::OF_TOWER_GOVERNOR;
 
 pub(super) fn rows() -> [Row; 5] {
     let policy = Row::new("policy-user", |row| {
@@ -32,12 +30,12 @@ pub(super) fn rows() -> [Row; 5] {
 
     // Keys are loaded a permit at a time, and under this quota one keeps them live.
     let quota = Quota::SLOW;
-    let policy = Row { quota, contenders: &[Ratecore], target: Target::None, ..policy };
+    let policy = Row { quota, contenders: &[Ratecore], is_in_means: false, ..policy };
     let [by_user, by_peer] = [by_user, by_peer].map(|row| Row {
         quota,
         calls: 100_000,
         contenders: &[Ratecore, TowerGovernor, Floor],
-        target: Target::Layer(Some(OF_TOWER_GOVERNOR)),
+        is_in_means: false,
         ..row
     });
     [

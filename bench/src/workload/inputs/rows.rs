@@ -10,7 +10,7 @@ use crate::keys::untuned::{
     uuid_text,
 };
 use crate::stream::{self, CALLS_PER_SHIFT};
-use crate::workload::{MANY_KEYS, Target};
+use crate::workload::MANY_KEYS;
 
 /// For rows whose calls are slow, or made on many threads.
 const FEWER_CALLS: usize = 300_000;
@@ -42,11 +42,11 @@ pub(super) fn means() -> Vec<Row> {
     let unkeyed_fields = Row {
         keys: 1,
         contenders: &[Ratecore, Governor, Floor],
-        target: Target::Unkeyed,
+        is_in_means: false,
         ..Row::new("fields-unkeyed", |row| row.on_keys(Contender::reading_fields_unkeyed, vec![()]))
     };
     let os_clock = Row {
-        target: Target::None,
+        is_in_means: false,
         ..Row::new("os-clock-u64", |row| row.through(Contender::on_os_clock, integer))
     };
     vec![
@@ -61,7 +61,7 @@ pub(super) fn means() -> Vec<Row> {
         Row { calls: FEWER_CALLS, ..UNIFORM_LENGTHS },
         Row::new("tuple-str-u64", |row| row.through(Contender::borrowing, named_pair)),
         Row::new("tuple-u32-u64", |row| row.plain(numbered_pair)),
-        Row { keys: CACHE_SIZED_KEYS, target: Target::None, ..IPV6 },
+        Row { keys: CACHE_SIZED_KEYS, is_in_means: false, ..IPV6 },
         Row { keys: MANY_KEYS, ..SEQUENTIAL },
         Row { keys: MANY_KEYS, ..UUID_TEXT },
         Row { keys: MANY_KEYS, ..EMAIL },

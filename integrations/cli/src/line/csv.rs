@@ -3,16 +3,16 @@
 use csv_core::ReadRecordResult;
 
 use super::Fault;
-use super::fields::{Field, FieldNames, Fields, Slot, simplified};
+use super::fields::{Field, FieldNames, FieldSlot, Fields, simplified};
 
-pub(crate) struct Header {
+pub(crate) struct CsvHeader {
     pub(super) delimiter: u8,
     line: u64,
     /// Where each column goes.
-    columns: Vec<Vec<Slot>>,
+    columns: Vec<Vec<FieldSlot>>,
 }
 
-impl Header {
+impl CsvHeader {
     /// `None` unless `text` names a time and a client.
     pub(super) fn read(text: &str, line: u64, names: &FieldNames) -> Option<Self> {
         b",;\t|".iter().find_map(|&delimiter| {

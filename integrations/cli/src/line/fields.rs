@@ -58,12 +58,12 @@ const USUAL: [(&str, &str); 10] = [
 
 /// Where a named value goes. Of two names for one slot, the one of lower rank wins.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct FieldSlot {
     pub(super) index: usize,
     rank: usize,
 }
 
-impl From<Field> for Slot {
+impl From<Field> for FieldSlot {
     fn from(field: Field) -> Self {
         Self { index: field as usize, rank: 0 }
     }
@@ -73,9 +73,9 @@ impl From<Field> for Slot {
 pub(crate) struct FieldNames {
     /// What the policies read, as a policy file names them.
     pub(crate) attributes: Vec<String>,
-    slots: HashMap<String, Vec<Slot>>,
+    slots: HashMap<String, Vec<FieldSlot>>,
     /// The attributes of a line in the combined format, in its order.
-    pub(super) combined: [Option<Slot>; 4],
+    pub(super) combined: [Option<FieldSlot>; 4],
 }
 
 impl FieldNames {
@@ -91,13 +91,16 @@ impl FieldNames {
                 || field == "request" && is_named("path");
             let given = named.iter().filter(|(other, _)| other == field).map(|(_, it)| it.as_str());
             for (rank, name) in given.chain(usual.split(' ').filter(|_| !is_replaced)).enumerate() {
-                slots.entry(simplified(name).collect()).or_default().push(Slot { index, rank });
+                slots
+                    .entry(simplified(name).collect())
+                    .or_default()
+                    .push(FieldSlot { index, rank });
             }
         }
         let combined = ["user", "header:referer", "header:user-agent", "header:x-forwarded-for"];
         let combined = combined.map(|name| {
             let position = attributes.iter().position(|attribute| attribute == name)?;
-            Some(Slot { index: USUAL.len() + position, rank: 0 })
+            Some(FieldSlot { index: USUAL.len() + position, rank: 0 })
         });
         Self { attributes, slots, combined }
     }
@@ -108,7 +111,7 @@ impl FieldNames {
     }
 
     /// `name` has been [`simplified`].
-    pub(super) fn slots_of(&self, name: &str) -> &[Slot] {
+    pub(super) fn slots_of(&self, name: &str) -> &[FieldSlot] {
         self.slots.get(name).map_or(&[], Vec::as_slice)
     }
 }
@@ -130,21 +133,21 @@ pub(super) fn simplified(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|letter| letter.is_alphanumeric()).map(|it| it.to_ascii_lowercase())
 }
 
-type Ranked<'a> = Option<(usize, Cow<'a, str>)>;
+type BestValue<'a> = Option<(usize, Cow<'a, str>)>;
 
 /// The values that one line has.
 #[derive(Default)]
 pub(super) struct Fields<'a> {
-    fixed: [Ranked<'a>; USUAL.len()],
+    fixed: [BestValue<'a>; USUAL.len()],
     /// Up to the last that it has, so that most lines allocate nothing.
-    attributes: Vec<Ranked<'a>>,
+    attributes: Vec<BestValue<'a>>,
 }
 
 impl<'a> Fields<'a> {
     /// Logs write a missing value as a dash.
     #[inline(always)]
-    pub(super) fn set(&mut self, slot: impl Into<Slot>, value: impl Into<Cow<'a, str>>) {
-        let (Slot { index, rank }, value) = (slot.into(), value.into());
+    pub(super) fn set(&mut self, slot: impl Into<FieldSlot>, value: impl Into<Cow<'a, str>>) {
+        let (FieldSlot { index, rank }, value) = (slot.into(), value.into());
         if matches!(&*value, "" | "-") {
             return;
         }

@@ -17,7 +17,7 @@ pub(super) fn read<'a>(
     // A number at the very end of a cut line may have lost digits.
     let line = line.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == ',');
     let mut json = serde_json::Deserializer::from_str(line);
-    let value = Value { name: &mut String::with_capacity(64), names, fields };
+    let value = JsonValue { name: &mut String::with_capacity(64), names, fields };
     match json.deserialize_map(value).and_then(|()| json.end()) {
         Ok(()) => Ok(true),
         Err(error) if error.is_eof() => Ok(false),
@@ -26,20 +26,20 @@ pub(super) fn read<'a>(
 }
 
 /// Puts a value where its name says. Its name is that of each object around it, and its own.
-struct Value<'v, 'a> {
+struct JsonValue<'v, 'a> {
     name: &'v mut String,
     names: &'v FieldNames,
     fields: &'v mut Fields<'a>,
 }
 
-impl<'a> Value<'_, 'a> {
+impl<'a> JsonValue<'_, 'a> {
     fn keep<E, T: Into<Cow<'a, str>>>(self, text: impl Fn() -> T) -> Result<(), E> {
         self.names.slots_of(self.name).iter().for_each(|&slot| self.fields.set(slot, text()));
         Ok(())
     }
 }
 
-impl<'a> DeserializeSeed<'a> for Value<'_, 'a> {
+impl<'a> DeserializeSeed<'a> for JsonValue<'_, 'a> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<(), D::Error> {
@@ -47,7 +47,7 @@ impl<'a> DeserializeSeed<'a> for Value<'_, 'a> {
     }
 }
 
-impl<'a> Visitor<'a> for Value<'_, 'a> {
+impl<'a> Visitor<'a> for JsonValue<'_, 'a> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,7 +58,7 @@ impl<'a> Visitor<'a> for Value<'_, 'a> {
         let Self { name, names, fields } = self;
         let outer = name.len();
         while map.next_key_seed(Name(name))?.is_some() {
-            map.next_value_seed(Value { name, names, fields })?;
+            map.next_value_seed(JsonValue { name, names, fields })?;
             name.truncate(outer);
         }
         Ok(())

@@ -70,12 +70,12 @@ impl Watcher {
 struct Live {
     in_period: u64,
     peak: u64,
-    /// The number of its newest [`Spending`].
+    /// The number of its newest [`SegmentDemand`].
     newest: u64,
 }
 
 /// What one caller asked for in one segment.
-struct Spending {
+struct SegmentDemand {
     segment: u64,
     caller: u64,
     cost: u64,
@@ -87,11 +87,11 @@ struct Busiest {
     period: u128,
     /// The current segment, and when it ends.
     segment: (u64, u64),
-    /// The number of that segment's first spending.
+    /// The number of that segment's first demand.
     first_of_segment: u64,
     live: HashMap<u64, Live>,
-    spendings: VecDeque<Spending>,
-    /// How many spendings have left the front of the queue.
+    demands: VecDeque<SegmentDemand>,
+    /// How many demands have left the front of the queue.
     expired: u64,
     /// The peaks of the callers whose id has at least `sample_bits` leading zeros.
     sample: HashMap<u64, u64>,
@@ -109,17 +109,17 @@ impl Busiest {
         if time >= self.segment.1 {
             self.advance(time);
         }
-        let (segment, next) = (self.segment.0, self.expired + self.spendings.len() as u64);
+        let (segment, next) = (self.segment.0, self.expired + self.demands.len() as u64);
         let live = self.live.entry(caller).or_insert(Live { in_period: 0, peak: 0, newest: next });
         // A log may hold any cost, and sums must not wrap.
         let cost = cost.min(u64::MAX - live.in_period);
         live.in_period += cost;
         live.peak = live.peak.max(live.in_period);
-        match self.spendings.get_mut((live.newest - self.expired) as usize) {
+        match self.demands.get_mut((live.newest - self.expired) as usize) {
             Some(newest) if live.newest >= self.first_of_segment => newest.cost += cost,
             _ => {
                 live.newest = next;
-                self.spendings.push_back(Spending { segment, caller, cost });
+                self.demands.push_back(SegmentDemand { segment, caller, cost });
             }
         }
     }
@@ -129,13 +129,13 @@ impl Busiest {
         let end = ((segment + 1) * self.period).div_ceil(SEGMENTS.into());
         let segment = u64::try_from(segment).unwrap_or(u64::MAX);
         self.segment = (segment, end.try_into().unwrap_or(u64::MAX));
-        self.first_of_segment = self.expired + self.spendings.len() as u64;
-        self.expire(|spending| segment - spending.segment >= SEGMENTS);
+        self.first_of_segment = self.expired + self.demands.len() as u64;
+        self.expire(|demand| segment - demand.segment >= SEGMENTS);
     }
 
-    fn expire(&mut self, is_old: impl Fn(&Spending) -> bool) {
-        while let Some(&Spending { caller, cost, .. }) =
-            self.spendings.front().filter(|it| is_old(it))
+    fn expire(&mut self, is_old: impl Fn(&SegmentDemand) -> bool) {
+        while let Some(&SegmentDemand { caller, cost, .. }) =
+            self.demands.front().filter(|it| is_old(it))
         {
             if let Entry::Occupied(mut live) = self.live.entry(caller) {
                 live.get_mut().in_period -= cost;
@@ -144,7 +144,7 @@ impl Busiest {
                     self.retire(caller, peak);
                 }
             }
-            self.spendings.pop_front();
+            self.demands.pop_front();
             self.expired += 1;
         }
     }

@@ -10,7 +10,7 @@ use ratecore_policy::{Config, Outcome, Simulation};
 use super::busiest::{Demand, Watcher};
 use super::ranking::{CallerId, Ranking};
 use super::report::{Chart, ConfigReport, Counts, LimitReport, PolicyReport, RankedCaller};
-use crate::line::{Entry, FieldNames};
+use crate::line::{FieldNames, LogEntry};
 use crate::request::Call;
 use crate::sorting::Survey;
 
@@ -96,7 +96,7 @@ impl Tally {
         &mut self,
         request: &Call<'_>,
         time: u64,
-        entry: &Entry<&str>,
+        entry: &LogEntry<&str>,
     ) -> Option<Decision> {
         let (at, described) = (time - self.start, self.simulation.limits());
         self.applied.clear();
@@ -130,7 +130,7 @@ impl Tally {
         status.map(|status| status.decision)
     }
 
-    fn count_block(&mut self, entry: &Entry<&str>) {
+    fn count_block(&mut self, entry: &LogEntry<&str>) {
         let bits = match entry.ip {
             std::net::IpAddr::V4(address) => address.to_bits().into(),
             std::net::IpAddr::V6(address) => (address.to_bits() >> 64) as u64,
@@ -186,7 +186,7 @@ impl Tally {
 }
 
 /// A client that the log knows by name gets that name back.
-fn ranked(limit: &'static str, caller: &dyn Display, entry: &Entry<&str>) -> RankedCaller {
+fn ranked(limit: &'static str, caller: &dyn Display, entry: &LogEntry<&str>) -> RankedCaller {
     let caller = match entry.host {
         "" => caller.to_string(),
         host => caller.to_string().replace(&entry.ip.to_string(), &format!("{host:.64}")),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use crate::line::{Entry, Fault, FieldNames};
+use crate::line::{Fault, FieldNames, LogEntry};
 
 const BAD_LINES_NAMED: usize = 5;
 
@@ -47,7 +47,7 @@ impl Survey {
     }
 
     #[inline]
-    pub(super) fn count(&mut self, time: u64, entry: &Entry<Cow<'_, str>>) {
+    pub(super) fn count(&mut self, time: u64, entry: &LogEntry<Cow<'_, str>>) {
         self.requests += 1;
         (self.first, self.last) = (self.first.min(time), self.last.max(time));
         self.without_path += u64::from(entry.target.is_empty());

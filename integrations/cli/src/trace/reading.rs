@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::StringRecord;
 
-use super::Request;
+use super::TraceRow;
 use crate::line::check_nanoseconds;
 
 const COMMENT: u8 = b'#';
@@ -23,7 +23,7 @@ const SPREADSHEET_ERRORS: [&str; 7] =
     ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 /// A fault in a row is reported with its line.
-pub(super) fn read(bytes: Vec<u8>) -> Result<Vec<Request>> {
+pub(super) fn read(bytes: Vec<u8>) -> Result<Vec<TraceRow>> {
     let text = String::from_utf8(bytes).map_err(|error| {
         let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
         anyhow!("line {line}: the text is not UTF-8; save the file as UTF-8")
@@ -36,7 +36,7 @@ pub(super) fn read(bytes: Vec<u8>) -> Result<Vec<Request>> {
     Ok(requests)
 }
 
-fn parse(text: &str) -> Result<Vec<Request>> {
+fn parse(text: &str) -> Result<Vec<TraceRow>> {
     let mut rows = Rows::new(text);
     let columns = rows
         .parse_next(Columns::find)?
@@ -166,7 +166,7 @@ impl Columns {
         })
     }
 
-    fn request(&self, row: &StringRecord, latest: Duration) -> Result<Request> {
+    fn request(&self, row: &StringRecord, latest: Duration) -> Result<TraceRow> {
         let (found, expected) = (row.len(), self.count);
         ensure!(found >= expected, "the row has only {found} of the header's {expected} fields");
         ensure!(
@@ -187,7 +187,7 @@ impl Columns {
             None | Some("") => 1,
             Some(cost) => whole_number("cost", cost)?,
         };
-        Ok(Request { at, key: key.to_owned(), cost })
+        Ok(TraceRow { at, key: key.to_owned(), cost })
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ratecore::Rate;
 
-use super::Request;
+use super::TraceRow;
 
 pub(crate) const RATE: Rate = Rate::per_minute(30);
 pub(crate) const BURST: u64 = 5;
@@ -13,11 +13,11 @@ pub(crate) const SEGMENTS: u32 = 6;
 const LENGTH_MS: u64 = 10 * 60 * 1_000;
 
 /// Many visitors who keep within the default quota, and three clients who do not.
-pub(super) fn requests() -> Vec<Request> {
+pub(super) fn requests() -> Vec<TraceRow> {
     let mut requests = Vec::new();
     let mut client = |key: &str, first_ms: u64, every_ms: usize, at_once: usize| {
         for at in (first_ms..LENGTH_MS).step_by(every_ms).map(Duration::from_millis) {
-            requests.extend(vec![Request { at, key: key.to_owned(), cost: 1 }; at_once]);
+            requests.extend(vec![TraceRow { at, key: key.to_owned(), cost: 1 }; at_once]);
         }
     };
     for visitor in 0..200 {

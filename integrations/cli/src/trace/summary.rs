@@ -7,24 +7,24 @@ use std::time::{Duration, Instant};
 
 use ratecore::Stats;
 
-use super::{Request, TraceLimiter, decide};
+use super::{TraceLimiter, TraceRow, decide};
 
 const MOST_LIMITED_SHOWN: usize = 10;
 
 pub(super) struct Summary<'a> {
-    total: Tally,
-    by_key: BTreeMap<&'a str, Tally>,
+    total: KeyCounts,
+    by_key: BTreeMap<&'a str, KeyCounts>,
     stats: Stats,
     elapsed: Duration,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct KeyCounts {
     admitted: u64,
     denied: u64,
 }
 
-impl Tally {
+impl KeyCounts {
     fn add(&mut self, allowed: bool) {
         self.admitted += u64::from(allowed);
         self.denied += u64::from(!allowed);
@@ -32,15 +32,15 @@ impl Tally {
 }
 
 impl<'a> Summary<'a> {
-    pub(super) fn measure(limiter: &TraceLimiter, requests: &'a [Request]) -> Self {
+    pub(super) fn measure(limiter: &TraceLimiter, requests: &'a [TraceRow]) -> Self {
         // Tallying costs more than deciding, so it waits until the clock has stopped.
         let start = Instant::now();
         let verdicts: Vec<_> =
             requests.iter().map(|request| decide(limiter, request).is_allowed()).collect();
         let elapsed = start.elapsed();
 
-        let mut total = Tally::default();
-        let mut by_key = BTreeMap::<_, Tally>::new();
+        let mut total = KeyCounts::default();
+        let mut by_key = BTreeMap::<_, KeyCounts>::new();
         for (request, allowed) in requests.iter().zip(verdicts) {
             total.add(allowed);
             by_key.entry(request.key.as_str()).or_default().add(allowed);
@@ -49,7 +49,7 @@ impl<'a> Summary<'a> {
     }
 
     /// The keys that were denied, most often first, and in key order among equals.
-    fn limited_keys(&self) -> Vec<(&&str, &Tally)> {
+    fn limited_keys(&self) -> Vec<(&&str, &KeyCounts)> {
         let mut limited: Vec<_> =
             self.by_key.iter().filter(|(_, tally)| tally.denied > 0).collect();
         limited.sort_by_key(|(_, tally)| Reverse(tally.denied));
@@ -59,7 +59,7 @@ impl<'a> Summary<'a> {
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { admitted, denied } = self.total;
+        let KeyCounts { admitted, denied } = self.total;
         let requests = admitted + denied;
         let limited = self.limited_keys();
 
@@ -77,7 +77,7 @@ impl fmt::Display for Summary<'_> {
         if !limited.is_empty() {
             writeln!(f, "\nMost limited keys\n{:>8}  {:>8}  key", "denied", "admitted")?;
         }
-        for (key, Tally { admitted, denied }) in limited.into_iter().take(MOST_LIMITED_SHOWN) {
+        for (key, KeyCounts { admitted, denied }) in limited.into_iter().take(MOST_LIMITED_SHOWN) {
             // Keys come from strangers. Escaped, they cannot drive the terminal or forge a line.
             writeln!(f, "{denied:>8}  {admitted:>8}  {key:?}")?;
         }

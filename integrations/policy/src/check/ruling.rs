@@ -8,14 +8,14 @@ use crate::verdict::Outcome;
 
 /// What a store says when it is asked to spend for an address.
 #[derive(Clone, Copy)]
-pub(crate) enum Answer {
+pub(crate) enum StoreAnswer {
     /// The address is blocked, so nothing was spent.
     Blocked(Decision),
-    /// The decision of the binding limit, or of the limiter that a [`Step`] spends from.
+    /// The decision of the binding limit, or of the limiter that a [`BlockStep`] spends from.
     Decided(Decision),
 }
 
-impl Answer {
+impl StoreAnswer {
     /// The answer for an address whose `term` says that it is blocked.
     #[inline]
     pub(crate) fn of_term(term: Decision) -> Option<Self> {
@@ -26,7 +26,7 @@ impl Answer {
 
 /// What a store must do after a rejection, if the request is subject to blocks.
 #[derive(Clone, Copy)]
-pub(crate) enum Step {
+pub(crate) enum BlockStep {
     /// Spend one of the address's strikes.
     Strike,
     /// Forget its strikes, and spend its term.
@@ -38,17 +38,17 @@ pub(crate) enum Step {
 pub(crate) struct Ruling {
     pub(super) decision: Decision,
     pub(super) outcome: Outcome,
-    next_step: Option<Step>,
+    next_step: Option<BlockStep>,
 }
 
 impl Ruling {
     /// `is_own_doing` says whether a rejection should count against the address. It should not if
     /// others may have spent the limit, or if the address is a proxy's.
     #[inline]
-    pub(crate) fn new(answer: Answer, is_own_doing: impl FnOnce() -> bool) -> Self {
+    pub(crate) fn new(answer: StoreAnswer, is_own_doing: impl FnOnce() -> bool) -> Self {
         let decision = match answer {
-            Answer::Blocked(denial) => return Self::blocked(denial),
-            Answer::Decided(decision) => decision,
+            StoreAnswer::Blocked(denial) => return Self::blocked(denial),
+            StoreAnswer::Decided(decision) => decision,
         };
         if decision.is_allowed() {
             return Self { decision, outcome: Outcome::Admitted, next_step: None };
@@ -57,7 +57,7 @@ impl Ruling {
         let has_excuse = decision.is_fallback()
             || decision.is_overflow()
             || decision.denial() == Some(Denial::Busy);
-        let next_step = (!has_excuse && is_own_doing()).then_some(Step::Strike);
+        let next_step = (!has_excuse && is_own_doing()).then_some(BlockStep::Strike);
         Self { decision, outcome: Outcome::Rejected, next_step }
     }
 
@@ -67,19 +67,19 @@ impl Ruling {
     }
 
     #[inline]
-    pub(crate) fn next_step(&self) -> Option<Step> {
+    pub(crate) fn next_step(&self) -> Option<BlockStep> {
         self.next_step
     }
 
     /// Takes in the store's answer to the [next step](Self::next_step).
     #[inline]
-    pub(crate) fn advance(&mut self, answer: Answer) {
+    pub(crate) fn advance(&mut self, answer: StoreAnswer) {
         match (self.next_step.take(), answer) {
-            (_, Answer::Blocked(denial)) => *self = Self::blocked(denial),
-            (Some(Step::Strike), Answer::Decided(strikes)) if is_used_up(&strikes) => {
-                self.next_step = Some(Step::Block);
+            (_, StoreAnswer::Blocked(denial)) => *self = Self::blocked(denial),
+            (Some(BlockStep::Strike), StoreAnswer::Decided(strikes)) if is_used_up(&strikes) => {
+                self.next_step = Some(BlockStep::Block);
             }
-            (Some(Step::Block), Answer::Decided(term)) if is_used_up(&term) => {
+            (Some(BlockStep::Block), StoreAnswer::Decided(term)) if is_used_up(&term) => {
                 // The wait must outlast both the limit and the block.
                 let wait = self.decision.retry_after().map(|wait| wait.max(term.reset_after()));
                 *self = Self::blocked(self.decision.denied(wait));

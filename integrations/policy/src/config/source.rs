@@ -81,19 +81,19 @@ impl Source {
         offset
     }
 
-    pub(crate) fn root(&self) -> Place<'_> {
-        Place { source: self, path: Vec::new() }
+    pub(crate) fn root(&self) -> SettingPath<'_> {
+        SettingPath { source: self, path: Vec::new() }
     }
 }
 
 /// A setting, by its path from the root.
 #[derive(Clone)]
-pub(crate) struct Place<'a> {
+pub(crate) struct SettingPath<'a> {
     source: &'a Source,
     path: Vec<String>,
 }
 
-impl Place<'_> {
+impl SettingPath<'_> {
     pub(crate) fn at(&self, step: impl ToString) -> Self {
         let mut place = self.clone();
         place.path.push(step.to_string());

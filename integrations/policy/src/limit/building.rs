@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use ratecore::{Algorithm, AnyAlgorithm, Clock, InFlight};
 
-use super::{Account, Kind, Limit};
-use crate::condition::Test;
-use crate::config::{self, Count, Place};
-use crate::key::Chain;
+use super::{Limit, LimitKind, LimitState};
+use crate::condition::Predicate;
+use crate::config::{self, Count, SettingPath};
+use crate::key::KeyChain;
 use crate::quota::{self, Quota};
 use crate::ranges::Ranges;
 use crate::store::{Backend, lenient, options};
@@ -23,7 +23,7 @@ pub(crate) struct Context<'a, C> {
     pub(crate) name: String,
     pub(crate) is_trial: bool,
     pub(crate) variable: Option<&'a String>,
-    pub(crate) place: Place<'a>,
+    pub(crate) place: SettingPath<'a>,
     /// The limits that the policy had before a reload.
     pub(crate) previous: &'a [Limit<C>],
     pub(crate) backend: &'a Backend<'a, C>,
@@ -35,23 +35,23 @@ impl<C: Clock + Clone> Context<'_, C> {
         if let Some(rate) = settings.rate {
             limits.push(self.of_rate(settings, Quota::new(rate, settings))?);
             if settings.count == Count::Failures {
-                limits.push(self.limit(settings, Kind::Pending, |_| quota::boundless())?);
+                limits.push(self.limit(settings, LimitKind::Pending, |_| quota::boundless())?);
             }
         } else if settings.in_flight.is_none() || *settings != without_rate(settings) {
             return Err(self.place.error(r#"a limit needs a rate, such as rate = "30/min""#));
         }
         if let Some(most) = settings.in_flight {
             let algorithm = |_| InFlight::new(most).map(Into::into).map_err(|it| it.to_string());
-            limits.push(self.limit(settings, Kind::InFlight, algorithm)?);
+            limits.push(self.limit(settings, LimitKind::InFlight, algorithm)?);
         }
         Ok(limits)
     }
 
     fn of_rate(&self, settings: &config::Limit, quota: Quota) -> Result<Limit<C>, Error> {
         let kind = match settings.count {
-            Count::Requests => Kind::Requests,
-            Count::Failures => Kind::Failures,
-            Count::Cost => Kind::Cost,
+            Count::Requests => LimitKind::Requests,
+            Count::Failures => LimitKind::Failures,
+            Count::Cost => LimitKind::Cost,
         };
         let algorithm = |started| {
             quota.build(started).map_err(|cause| match self.variable {
@@ -83,49 +83,49 @@ impl<C: Clock + Clone> Context<'_, C> {
     fn limit(
         &self,
         settings: &config::Limit,
-        kind: Kind,
+        kind: LimitKind,
         algorithm: impl FnOnce(Duration) -> Result<AnyAlgorithm, String>,
     ) -> Result<Limit<C>, Error> {
         let Self { name, place, backend, .. } = self;
         let usage_name = match kind {
-            Kind::Pending => format!("{name}/pending"),
-            Kind::InFlight => format!("{name}/in-flight"),
+            LimitKind::Pending => format!("{name}/pending"),
+            LimitKind::InFlight => format!("{name}/in-flight"),
             _ => name.clone(),
         };
-        let mut accounts = self.previous.iter().map(|limit| &limit.account);
-        let previous = accounts.find(|account| account.usage.name == usage_name);
+        let mut accounts = self.previous.iter().map(|limit| &limit.state);
+        let previous = accounts.find(|state| state.usage.name == usage_name);
         let started = previous.map_or_else(|| backend.start(&usage_name), |it| it.started);
         let algorithm = algorithm(started).map_err(|cause| place.error(cause))?;
         let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
         let options = options(memory, place)?;
-        let account = match previous {
+        let state = match previous {
             Some(previous) => Arc::clone(previous),
             None => {
-                let on_outage = if kind == Kind::Pending { lenient } else { identity };
+                let on_outage = if kind == LimitKind::Pending { lenient } else { identity };
                 let usage = backend.usage(&usage_name, algorithm, options, on_outage)?;
                 let (has_overflowed, has_had_a_bad_plan) = Default::default();
-                Arc::new(Account { usage, started, has_overflowed, has_had_a_bad_plan })
+                Arc::new(LimitState { usage, started, has_overflowed, has_had_a_bad_plan })
             }
         };
         let test = |condition: &Option<_>, field| {
-            let test = condition.as_ref().map(Test::new).transpose();
+            let test = condition.as_ref().map(Predicate::new).transpose();
             test.map_err(|cause| place.at(field).error(cause))
         };
         Ok(Limit {
-            name: LimitName::new(if kind == Kind::Pending { name } else { &usage_name }),
+            name: LimitName::new(if kind == LimitKind::Pending { name } else { &usage_name }),
             kind,
             is_trial: self.is_trial,
             quota: None,
             algorithm,
             cost: 1,
-            key: Chain::parse(&settings.key).map_err(|cause| place.at("key").error(cause))?,
+            key: KeyChain::parse(&settings.key).map_err(|cause| place.at("key").error(cause))?,
             when: test(&settings.when, "when")?,
             unless: test(&settings.unless, "unless")?,
             plans: Vec::new(),
             ranges: Ranges::default(),
             variable: None,
             memory,
-            account,
+            state,
         })
     }
 }

@@ -9,7 +9,7 @@ use ratecore::{Clock, Inspection};
 use super::{Changes, Policies};
 use crate::error::unknown;
 use crate::key::Combination;
-use crate::overrides::Exception;
+use crate::overrides::CallerOverride;
 use crate::quota::as_told;
 use crate::secrets::scrubbed;
 use crate::{Error, LimitName, config};
@@ -40,20 +40,20 @@ impl<C: Clock> Policies<C> {
     pub fn set_override(&self, settings: &config::Override) -> Result<(), Error> {
         let mut changes = self.0.changes.lock();
         changes.edition += 1;
-        let (exception, now) = (self.exception(settings)?, self.0.clock.unix_time());
-        if let Some(outcome) = exception.set_shared(now) {
+        let (caller_override, now) = (self.caller_override(settings)?, self.0.clock.unix_time());
+        if let Some(outcome) = caller_override.set_shared(now) {
             return outcome;
         }
-        exception.set(now).map_err(|cause| Error::new("override", cause))?;
+        caller_override.set(now).map_err(|cause| Error::new("override", cause))?;
         // Clearing out at each power of two keeps the cost per override constant.
         if changes.at_run_time.len().is_power_of_two() {
             let Changes { configured, at_run_time, .. } = &mut *changes;
             // One that has ended still records that the file's was replaced.
-            at_run_time.retain(|subject, exception| {
-                !exception.has_ended(now) || configured.contains_key(subject)
+            at_run_time.retain(|subject, caller_override| {
+                !caller_override.has_ended(now) || configured.contains_key(subject)
             });
         }
-        changes.at_run_time.insert(exception.subject(), exception);
+        changes.at_run_time.insert(caller_override.subject(), caller_override);
         Ok(())
     }
 
@@ -66,17 +66,17 @@ impl<C: Clock> Policies<C> {
     pub fn remove_override(&self, limit: &str, key: &[(&str, &str)]) -> Result<bool, Error> {
         let mut changes = self.0.changes.lock();
         changes.edition += 1;
-        let exception = self.caller(limit, key)?;
-        if let Some(outcome) = exception.remove_shared() {
+        let caller_override = self.caller(limit, key)?;
+        if let Some(outcome) = caller_override.remove_shared() {
             return outcome;
         }
         let now = self.0.clock.unix_time();
-        let removed = changes.at_run_time.remove(&exception.subject());
-        match changes.configured.get(&exception.subject()) {
+        let removed = changes.at_run_time.remove(&caller_override.subject());
+        match changes.configured.get(&caller_override.subject()) {
             Some(configured) => {
                 configured.set(now).map_err(|cause| Error::new("override", cause))?;
             }
-            None => drop(exception.remove()),
+            None => drop(caller_override.remove()),
         }
         Ok(removed.is_some_and(|removed| !removed.has_ended(now)))
     }
@@ -142,14 +142,14 @@ impl<C: Clock> Policies<C> {
         rules.blocks.iter().try_for_each(|blocks| blocks.lift(rules.clients.prefix.key(address)))
     }
 
-    fn exception(&self, settings: &config::Override) -> Result<Exception<C>, Error> {
-        Exception::new(settings, &self.rules())
+    fn caller_override(&self, settings: &config::Override) -> Result<CallerOverride<C>, Error> {
+        CallerOverride::new(settings, &self.rules())
             .map_err(|cause| Error::new(scrubbed(&settings.limit), cause))
     }
 
-    fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<Exception<C>, Error> {
+    fn caller(&self, limit: &str, key: &[(&str, &str)]) -> Result<CallerOverride<C>, Error> {
         let key = key.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        self.exception(&config::Override {
+        self.caller_override(&config::Override {
             limit: limit.into(),
             key,
             ..config::Override::default()

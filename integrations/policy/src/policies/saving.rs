@@ -11,22 +11,22 @@ use ratecore::Clock;
 
 use super::{Changes, Policies};
 use crate::compile::Rules;
-use crate::overrides::Exception;
+use crate::overrides::CallerOverride;
 use crate::state::{Draft, SavedOverride, StateFile};
 use crate::{Error, config};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// It saves once more when it is dropped.
-pub(super) struct Saver<C> {
-    job: Arc<Job<C>>,
-    /// [`Job::save`], which a `Drop` for any `C` could not name.
-    save: fn(&Job<C>) -> Result<(), Error>,
+pub(super) struct StateSaver<C> {
+    job: Arc<SaveJob<C>>,
+    /// [`SaveJob::save`], which a `Drop` for any `C` could not name.
+    save: fn(&SaveJob<C>) -> Result<(), Error>,
     /// The thread stops when the sender is dropped.
     timer: OnceLock<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
-struct Job<C> {
+struct SaveJob<C> {
     file: Mutex<StateFile>,
     changes: Arc<Mutex<Changes<C>>>,
 }
@@ -45,10 +45,10 @@ impl<C: Clock> Policies<C> {
     }
 }
 
-impl<C: Clock> Saver<C> {
+impl<C: Clock> StateSaver<C> {
     pub(super) fn new(file: StateFile, changes: Arc<Mutex<Changes<C>>>) -> Self {
-        let job = Arc::new(Job { file: Mutex::new(file), changes });
-        Self { job, save: Job::save, timer: OnceLock::new() }
+        let job = Arc::new(SaveJob { file: Mutex::new(file), changes });
+        Self { job, save: SaveJob::save, timer: OnceLock::new() }
     }
 
     pub(super) fn start_timer(&self, interval: Option<Duration>) -> io::Result<()>
@@ -73,7 +73,7 @@ impl<C: Clock> Saver<C> {
     }
 }
 
-impl<C> Drop for Saver<C> {
+impl<C> Drop for StateSaver<C> {
     fn drop(&mut self) {
         if let Some((running, thread)) = self.timer.take() {
             drop(running);
@@ -83,7 +83,7 @@ impl<C> Drop for Saver<C> {
     }
 }
 
-impl<C: Clock> Job<C> {
+impl<C: Clock> SaveJob<C> {
     fn save(&self) -> Result<(), Error> {
         let mut file = self.file.lock();
         let saved = self.write(&mut file).map_err(|cause| Error::new(file.path.display(), cause));
@@ -106,11 +106,11 @@ impl<C: Clock> Job<C> {
             drop(draft);
             draft = draft_of(file, &changes.rules)?;
         }
-        for (exceptions, is_configured) in
+        for (caller_overrides, is_configured) in
             [(&changes.configured, true), (&changes.at_run_time, false)]
         {
             let saved =
-                exceptions.values().map(|it| SavedOverride::new(&it.settings, is_configured));
+                caller_overrides.values().map(|it| SavedOverride::new(&it.settings, is_configured));
             draft.index.overrides.extend(saved);
         }
         drop(changes);
@@ -121,8 +121,8 @@ impl<C: Clock> Job<C> {
 fn draft_of<'f, C: Clock>(file: &'f mut StateFile, rules: &Rules<C>) -> io::Result<Draft<'f>> {
     let mut draft = file.draft()?;
     for limit in rules.limits().filter(|limit| limit.quota.is_some()) {
-        draft.add(&limit.account.usage)?;
-        draft.index.starts.insert(limit.account.usage.name.clone(), limit.account.started);
+        draft.add(&limit.state.usage)?;
+        draft.index.starts.insert(limit.state.usage.name.clone(), limit.state.started);
     }
     if let Some(blocks) = &rules.blocks {
         draft.add(blocks.strikes())?;
@@ -137,17 +137,18 @@ impl<C: Clock> Changes<C> {
         for saved in overrides {
             let is_configured = saved.is_configured;
             let Some(settings) = saved.into_settings() else { continue };
-            let exception = (!is_configured).then(|| Exception::new(&settings, &self.rules));
-            if let Some(Ok(exception)) = exception
-                && !exception.has_ended(now)
-                && exception.set(now).is_ok()
+            let caller_override =
+                (!is_configured).then(|| CallerOverride::new(&settings, &self.rules));
+            if let Some(Ok(caller_override)) = caller_override
+                && !caller_override.has_ended(now)
+                && caller_override.set(now).is_ok()
             {
-                self.at_run_time.insert(exception.subject(), exception);
+                self.at_run_time.insert(caller_override.subject(), caller_override);
                 continue;
             }
             let config::Override { limit, key, .. } = settings;
             let caller = config::Override { limit, key, ..config::Override::default() };
-            if let Ok(caller) = Exception::new(&caller, &self.rules)
+            if let Ok(caller) = CallerOverride::new(&caller, &self.rules)
                 && !self.configured.contains_key(&caller.subject())
                 && !self.at_run_time.contains_key(&caller.subject())
             {

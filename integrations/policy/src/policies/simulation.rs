@@ -16,7 +16,7 @@ pub use self::limits::SimulatedLimit;
 use super::{Policies, validate_state};
 use crate::check::{Claim, Claims};
 use crate::compile::Rules;
-use crate::limit::{Kind, Limit};
+use crate::limit::{Limit, LimitKind};
 use crate::store::Store;
 use crate::store::memory::Check;
 use crate::verdict::is_failure;
@@ -122,8 +122,8 @@ impl Simulation {
         let outcome = verdict.status?;
         for Claim { limit, route, .. } in claims.iter().chain(&trials) {
             let cost = match limit.kind {
-                Kind::Pending => continue,
-                Kind::Failures if !is_failure(status) => 0,
+                LimitKind::Pending => continue,
+                LimitKind::Failures if !is_failure(status) => 0,
                 _ => limit.cost_of(request),
             };
             let facts = facts.by(*route);

@@ -41,7 +41,7 @@ impl<C: Clock> Policies<C> {
             if limit.applies(&facts) {
                 let plan = limit.plan_for(&facts, &*self.0.clock);
                 names.push(limit.name);
-                peeks.push(limit.account.usage.peek(&limit.key.caller(&facts), plan.as_ref()));
+                peeks.push(limit.state.usage.peek(&limit.key.caller(&facts), plan.as_ref()));
             }
         }
         Box::pin(async move {
@@ -59,7 +59,7 @@ impl<C: Clock> Policies<C> {
     /// What each limit holds in this process, by its name. With a store, that is nothing.
     pub fn stats(&self) -> BTreeMap<String, Stats> {
         let rules = self.0.rules.load_full();
-        rules.limits().map(|limit| (limit.name.to_string(), limit.account.usage.stats())).collect()
+        rules.limits().map(|limit| (limit.name.to_string(), limit.state.usage.stats())).collect()
     }
 
     /// Sets the `metrics` gauges for the memory of each limit, and of the blocks.

@@ -15,14 +15,14 @@ pub(super) type Segments<'a> = ArrayVec<&'a str, { MAX_SEGMENTS + 1 }>;
 pub(super) type Normal = ArrayString<{ (MAX_SEGMENTS + 1) * (MAX_LITERAL + 1) }>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
+pub(crate) enum PathReading {
     /// As a router reads it: `/` alone divides, and `..` is a segment like any other.
     Literal,
     /// As a proxy or a file server may: `%2F` and `\` divide too, and `..` goes up.
     Resolved,
 }
 
-impl Reading {
+impl PathReading {
     /// The leading segments, still percent-encoded. Empty ones are dropped.
     pub(super) fn segments(self, path: &str) -> Segments<'_> {
         let (mut segments, mut beyond) = (Segments::new(), 0_usize);
@@ -116,7 +116,7 @@ impl Form {
 pub(super) fn with_normal<T>(
     path: &str,
     form: Form,
-    reading: Reading,
+    reading: PathReading,
     read: impl FnOnce(&str) -> T,
 ) -> T {
     match form {
@@ -159,6 +159,6 @@ fn normal(segments: &Segments<'_>) -> Normal {
 /// Whether the two readings may differ.
 pub(super) fn is_ambiguous(path: &str) -> bool {
     path.split('/').any(|segment| {
-        matches!(dots(segment), Some(1 | 2)) || Reading::Resolved.split(segment).0 != segment
+        matches!(dots(segment), Some(1 | 2)) || PathReading::Resolved.split(segment).0 != segment
     })
 }

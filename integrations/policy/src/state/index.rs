@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::config;
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Index {
+pub(crate) struct StateIndex {
     /// By each limiter's name, which bytes of the file are its own.
     pub(super) usage: BTreeMap<String, Range<u64>>,
     /// By each limit's name, the Unix time from which it lays its windows.

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use ratecore::{Algorithm, Clock, Limiter, RestoreError};
 
-use super::{Index, MAGIC, VERSION};
+use super::{MAGIC, StateIndex, VERSION};
 use crate::Error;
 
 /// A state file whose index has been read.
 pub(crate) struct Saved {
     path: PathBuf,
     file: File,
-    pub(crate) index: Index,
+    pub(crate) index: StateIndex,
 }
 
 impl Saved {
@@ -59,7 +59,7 @@ fn unusable(path: &Path, cause: impl fmt::Display) -> Error {
     Error::new(path.display(), format!("{cause}; move the file away to start without it"))
 }
 
-fn read_index(mut file: &File) -> Result<Index, RestoreError> {
+fn read_index(mut file: &File) -> Result<StateIndex, RestoreError> {
     let mut magic = Vec::new();
     file.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
     if !MAGIC.starts_with(&magic) {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use ratecore::{Algorithm, Clock};
 
-use super::{Index, MAGIC, Saved, VERSION};
+use super::{MAGIC, Saved, StateIndex, VERSION};
 use crate::Error;
-use crate::config::Place;
-use crate::store::Usage;
+use crate::config::SettingPath;
+use crate::store::StoredLimiter;
 
 /// The right to a state file, which the system takes back if the process dies.
 pub(crate) struct StateFile {
@@ -21,12 +21,15 @@ pub(crate) struct StateFile {
 pub(crate) struct Draft<'a> {
     path: &'a Path,
     file: File,
-    pub(crate) index: Index,
+    pub(crate) index: StateIndex,
 }
 
 impl StateFile {
     /// Also gives what the file holds.
-    pub(crate) fn claim(path: &Path, place: &Place<'_>) -> Result<(Self, Option<Saved>), Error> {
+    pub(crate) fn claim(
+        path: &Path,
+        place: &SettingPath<'_>,
+    ) -> Result<(Self, Option<Saved>), Error> {
         if path.file_name().is_none() || path.is_dir() {
             return Err(place.error(r#"this needs a file's path, such as file = "usage.bin""#));
         }
@@ -52,14 +55,14 @@ impl StateFile {
         let _ = fs::remove_file(beside(&self.path, ".tmp"));
         let mut file = private().create_new(true).open(beside(&self.path, ".tmp"))?;
         file.write_all(&[MAGIC, &VERSION.to_le_bytes()].concat())?;
-        Ok(Draft { path: &self.path, file, index: Index::default() })
+        Ok(Draft { path: &self.path, file, index: StateIndex::default() })
     }
 }
 
 impl Draft<'_> {
     pub(crate) fn add<K>(
         &mut self,
-        usage: &Usage<K, impl Algorithm, impl Clock>,
+        usage: &StoredLimiter<K, impl Algorithm, impl Clock>,
     ) -> io::Result<()> {
         let start = self.file.stream_position()?;
         usage.save(&self.file)?;

@@ -8,9 +8,9 @@ use ratecore::{Clock, Decision, check_all};
 use super::{Payment, Payments};
 use crate::attribute::Facts;
 use crate::block::Blocks;
-use crate::check::{Answer, Claim, Claims, MAX_CLAIMS, Ruling, Step, unless_pending};
+use crate::check::{BlockStep, Claim, Claims, MAX_CLAIMS, Ruling, StoreAnswer, unless_pending};
 use crate::compile::Rules;
-use crate::limit::Kind;
+use crate::limit::LimitKind;
 use crate::observe::Present;
 use crate::quota::as_told;
 use crate::wall_clock::WallClock;
@@ -42,7 +42,7 @@ pub(super) type Charged<C> = (usize, Decision, Payments<C>);
 
 impl<'a, C: Clock, R: Request> Check<'a, C, R> {
     #[inline(always)]
-    fn block(&self) -> Option<Answer> {
+    fn block(&self) -> Option<StoreAnswer> {
         self.rules.blocks.as_ref().and_then(|blocks| term_of(blocks, self.facts.ip))
     }
 
@@ -54,8 +54,8 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
             {
                 let caller = self.facts.by(*route);
                 let decision =
-                    limit.account.usage.local.check_n(&limit.key.caller(&caller), limit.cost);
-                self.finish(claim, Answer::Decided(decision))
+                    limit.state.usage.local.check_n(&limit.key.caller(&caller), limit.cost);
+                self.finish(claim, StoreAnswer::Decided(decision))
             }
             claims => self.enforce_in_full(claims),
         }
@@ -68,7 +68,10 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
             Some((first, Some(blocked))) => self.finish(first, blocked),
             Some(_) => {
                 let (binding, decision, payments) = self.charge(claims);
-                Verdict { payments, ..self.finish(&claims[binding], Answer::Decided(decision)) }
+                Verdict {
+                    payments,
+                    ..self.finish(&claims[binding], StoreAnswer::Decided(decision))
+                }
             }
         }
     }
@@ -99,7 +102,7 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
     }
 
     #[inline(always)]
-    fn finish(&self, claim: &Claim<'a, C>, answer: Answer) -> Verdict<C> {
+    fn finish(&self, claim: &Claim<'a, C>, answer: StoreAnswer) -> Verdict<C> {
         let Self { rules, facts, clock } = *self;
         let offender = Present { rules, facts, claim };
         let mut ruling = Ruling::new(answer, || offender.may_earn_strikes());
@@ -112,7 +115,8 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
     /// Charges all of `claims` or none. There must be at least one.
     fn charge(&self, claims: &[Claim<'a, C>]) -> Charged<C> {
         let (place, held, mut payments) = hold_in_flight(claims, self.facts);
-        let rates = || claims.iter().enumerate().filter(|(_, it)| it.limit.kind != Kind::InFlight);
+        let rates =
+            || claims.iter().enumerate().filter(|(_, it)| it.limit.kind != LimitKind::InFlight);
         if !held.is_allowed() || rates().next().is_none() {
             return (place, held, payments);
         }
@@ -128,7 +132,7 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
         let mut requests = ArrayVec::<_, MAX_CLAIMS>::new();
         for (((_, Claim { limit, .. }), (plan, _)), caller) in rates().zip(&terms).zip(&callers) {
             let cost = limit.cost_of(self.facts.request);
-            requests.push(limit.account.usage.local.under(plan).request(caller, cost));
+            requests.push(limit.state.usage.local.under(plan).request(caller, cost));
         }
         let outcome = check_all(requests.as_mut_slice());
         let position = outcome.binding.unwrap_or(0);
@@ -139,16 +143,16 @@ impl<'a, C: Clock, R: Request> Check<'a, C, R> {
             }
             return (binding, as_told(outcome.decision), payments);
         }
-        let decision = match claims.get(binding + 1).filter(|next| next.limit.kind == Kind::Pending)
-        {
-            None => outcome.decision,
-            Some(pending) => {
-                let (caller, plan) = (&callers[position], &terms[position].0);
-                let pending = pending.limit.account.usage.local.check_n(caller, 0);
-                let standing = limit.account.usage.local.under(plan).check_n(caller, 0);
-                unless_pending(outcome.decision, limit.cost, [pending, standing])
-            }
-        };
+        let decision =
+            match claims.get(binding + 1).filter(|next| next.limit.kind == LimitKind::Pending) {
+                None => outcome.decision,
+                Some(pending) => {
+                    let (caller, plan) = (&callers[position], &terms[position].0);
+                    let pending = pending.limit.state.usage.local.check_n(caller, 0);
+                    let standing = limit.state.usage.local.under(plan).check_n(caller, 0);
+                    unless_pending(outcome.decision, limit.cost, [pending, standing])
+                }
+            };
         (binding, decision, Payments::none())
     }
 }
@@ -161,11 +165,11 @@ pub(super) fn hold_in_flight<C: Clock>(
 ) -> Charged<C> {
     let (mut binding, mut tightest, mut payments) = (0, Decision::unlimited(), Payments::none());
     for (position, &Claim { limit, route, .. }) in claims.iter().enumerate() {
-        if limit.kind == Kind::InFlight {
+        if limit.kind == LimitKind::InFlight {
             let facts = facts.by(route);
             let caller = limit.key.caller(&facts);
             let (decision, receipt) =
-                limit.account.usage.local.request(&caller, 1).check_refundable();
+                limit.state.usage.local.request(&caller, 1).check_refundable();
             if !decision.is_allowed() {
                 return (position, decision, Payments::none());
             }
@@ -179,16 +183,16 @@ pub(super) fn hold_in_flight<C: Clock>(
 }
 
 #[inline(never)]
-fn term_of<C: Clock>(blocks: &Blocks<C>, ip: IpAddr) -> Option<Answer> {
-    Answer::of_term(blocks.terms().local.peek(&ip))
+fn term_of<C: Clock>(blocks: &Blocks<C>, ip: IpAddr) -> Option<StoreAnswer> {
+    StoreAnswer::of_term(blocks.terms().local.peek(&ip))
 }
 
 /// The block was looked at an instant ago, so a strike does not look again.
 #[inline(never)]
-fn take<C: Clock>(step: Step, blocks: &Blocks<C>, ip: IpAddr) -> Answer {
-    Answer::Decided(match step {
-        Step::Strike => blocks.strikes().local.check(&ip),
-        Step::Block => {
+fn take<C: Clock>(step: BlockStep, blocks: &Blocks<C>, ip: IpAddr) -> StoreAnswer {
+    StoreAnswer::Decided(match step {
+        BlockStep::Strike => blocks.strikes().local.check(&ip),
+        BlockStep::Block => {
             blocks.strikes().local.reset(&ip);
             blocks.terms().local.check(&ip)
         }

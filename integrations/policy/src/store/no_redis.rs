@@ -11,7 +11,7 @@ use ratecore::{BudgetTooSmall, Decision, Inspection, Options, Override};
 
 use super::Peek;
 use crate::compile::Rules;
-use crate::config::{self, OnOutage, Place};
+use crate::config::{self, OnOutage, SettingPath};
 use crate::wall_clock::WallClock;
 use crate::{Error, Verdict};
 
@@ -27,12 +27,12 @@ impl Store {
     pub(crate) fn open(
         _: &config::Store,
         _: Option<Duration>,
-        place: &Place<'_>,
+        place: &SettingPath<'_>,
     ) -> Result<Self, Error> {
         Err(place.error("a store needs the `redis` feature of ratecore-tower or ratecore-policy"))
     }
 
-    pub(crate) fn validate(settings: &config::Store, place: &Place<'_>) -> Result<(), Error> {
+    pub(crate) fn validate(settings: &config::Store, place: &SettingPath<'_>) -> Result<(), Error> {
         Self::open(settings, None, place).map(drop)
     }
 
@@ -93,26 +93,31 @@ impl<K, A> Limiter<K, A> {
         match self.0 {}
     }
 
-    pub(super) fn set_override<Q>(&self, _: &Q, _: Override<A>, _: Option<Duration>) -> Change<()> {
+    pub(super) fn set_override<Q>(
+        &self,
+        _: &Q,
+        _: Override<A>,
+        _: Option<Duration>,
+    ) -> Confirmation<()> {
         match self.0 {}
     }
 
-    pub(super) fn remove_override<Q>(&self, _: &Q) -> Change<bool> {
+    pub(super) fn remove_override<Q>(&self, _: &Q) -> Confirmation<bool> {
         match self.0 {}
     }
 
-    pub(super) fn inspect<Q>(&self, _: &Q) -> Change<Inspection> {
+    pub(super) fn inspect<Q>(&self, _: &Q) -> Confirmation<Inspection> {
         match self.0 {}
     }
 
-    pub(super) fn reset<Q>(&self, _: &Q) -> Change<()> {
+    pub(super) fn reset<Q>(&self, _: &Q) -> Confirmation<()> {
         match self.0 {}
     }
 }
 
-type Change<T> = Result<T, Error>;
+type Confirmation<T> = Result<T, Error>;
 
-pub(super) fn wait_for<T>(_: &str, change: Change<T>) -> Result<T, Error> {
+pub(super) fn wait_for<T>(_: &str, change: Confirmation<T>) -> Result<T, Error> {
     change
 }
 

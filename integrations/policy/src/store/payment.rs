@@ -6,21 +6,21 @@ use ratecore::{Clock, Receipt};
 use smallvec::SmallVec;
 
 use super::redis;
-use crate::limit::{Account, Kind, Limit};
+use crate::limit::{Limit, LimitKind, LimitState};
 
 /// The right to correct what one limit charged.
 #[allow(clippy::large_enum_variant, reason = "only without Redis, and a box would allocate")]
 pub(crate) enum Payment<C> {
     /// The function settles it, which a `Drop` for any `C` could not otherwise do.
-    Local(Arc<Account<C>>, Receipt, fn(&Account<C>, Receipt, u64)),
+    Local(Arc<LimitState<C>>, Receipt, fn(&LimitState<C>, Receipt, u64)),
     #[cfg_attr(not(feature = "redis"), expect(dead_code))]
     Shared(redis::Receipt),
 }
 
 impl<C: Clock> Payment<C> {
     pub(super) fn local(limit: &Limit<C>, receipt: Receipt) -> Self {
-        let settle = |it: &Account<C>, receipt, cost| _ = it.usage.local.settle(receipt, cost);
-        Self::Local(Arc::clone(&limit.account), receipt, settle)
+        let settle = |it: &LimitState<C>, receipt, cost| _ = it.usage.local.settle(receipt, cost);
+        Self::Local(Arc::clone(&limit.state), receipt, settle)
     }
 }
 
@@ -28,14 +28,14 @@ impl<C> Payment<C> {
     /// A shared store finishes this by itself, so nothing waits for it.
     pub(crate) fn settle(self, cost: u64) {
         match self {
-            Self::Local(account, receipt, settle) => settle(&account, receipt, cost),
+            Self::Local(state, receipt, settle) => settle(&state, receipt, cost),
             Self::Shared(receipt) => redis::settle(receipt, cost),
         }
     }
 }
 
 /// When it is dropped, the request is no longer pending or in flight. The rest stays charged.
-pub(crate) struct Payments<C>(SmallVec<[(Kind, Payment<C>); 2]>);
+pub(crate) struct Payments<C>(SmallVec<[(LimitKind, Payment<C>); 2]>);
 
 impl<C> Payments<C> {
     #[inline(always)]
@@ -49,14 +49,14 @@ impl<C> Payments<C> {
     }
 
     #[inline]
-    pub(crate) fn has(&self, wanted: Kind) -> bool {
+    pub(crate) fn has(&self, wanted: LimitKind) -> bool {
         self.0.iter().any(|&(kind, _)| kind == wanted)
     }
 
     /// Keeps what was paid to a limit of this `kind`, unless that is final.
     #[inline]
-    pub(crate) fn keep(&mut self, kind: Kind, payment: impl FnOnce() -> Option<Payment<C>>) {
-        if kind != Kind::Requests {
+    pub(crate) fn keep(&mut self, kind: LimitKind, payment: impl FnOnce() -> Option<Payment<C>>) {
+        if kind != LimitKind::Requests {
             self.0.extend(payment().map(|payment| (kind, payment)));
         }
     }
@@ -65,7 +65,7 @@ impl<C> Payments<C> {
         self.0.append(&mut other.0);
     }
 
-    pub(crate) fn take(&mut self, wanted: Kind) -> impl Iterator<Item = Payment<C>> {
+    pub(crate) fn take(&mut self, wanted: LimitKind) -> impl Iterator<Item = Payment<C>> {
         std::iter::from_fn(move || {
             let position = self.0.iter().position(|&(kind, _)| kind == wanted)?;
             Some(self.0.swap_remove(position).1)
@@ -73,7 +73,7 @@ impl<C> Payments<C> {
     }
 
     /// Gives back what was paid to limits of these kinds, in that order.
-    pub(crate) fn refund(&mut self, kinds: &[Kind]) {
+    pub(crate) fn refund(&mut self, kinds: &[LimitKind]) {
         kinds.iter().for_each(|&kind| self.take(kind).for_each(|payment| payment.settle(0)));
     }
 }
@@ -82,7 +82,7 @@ impl<C> Drop for Payments<C> {
     #[inline]
     fn drop(&mut self) {
         if !self.is_empty() {
-            self.refund(&[Kind::Pending, Kind::InFlight]);
+            self.refund(&[LimitKind::Pending, LimitKind::InFlight]);
         }
     }
 }

@@ -16,7 +16,7 @@ use self::inquiry::Inquiry;
 use self::worker::{SeenThrough, Worker};
 use super::Peek;
 use crate::compile::Rules;
-use crate::config::{self, OnOutage, Place};
+use crate::config::{self, OnOutage, SettingPath};
 use crate::wall_clock::WallClock;
 use crate::{Error, Verdict};
 
@@ -37,7 +37,7 @@ impl Store {
     pub(crate) fn open(
         settings: &config::Store,
         injected: Option<Duration>,
-        place: &Place<'_>,
+        place: &SettingPath<'_>,
     ) -> Result<Self, Error> {
         let mut builder = builder(settings, place)?;
         let timeout = settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Checks `settings` without connecting.
-    pub(crate) fn validate(settings: &config::Store, place: &Place<'_>) -> Result<(), Error> {
+    pub(crate) fn validate(settings: &config::Store, place: &SettingPath<'_>) -> Result<(), Error> {
         builder(settings, place)?.validate().map_err(|cause| place.error(cause))
     }
 
@@ -108,7 +108,7 @@ impl Store {
     }
 }
 
-fn builder(settings: &config::Store, place: &Place<'_>) -> Result<Builder, Error> {
+fn builder(settings: &config::Store, place: &SettingPath<'_>) -> Result<Builder, Error> {
     let (url, other_nodes) = settings.url.split_first().ok_or_else(|| {
         place.error(r#"a store needs a URL: url = "redis://host:6379", or RATECORE_STORE_URL"#)
     })?;

@@ -9,11 +9,11 @@ use ratecore::{
 
 use super::redis::{self, Store, wait_for};
 use crate::Error;
-use crate::config::{OnOutage, Place};
+use crate::config::{OnOutage, SettingPath};
 use crate::state::Saved;
 use crate::wall_clock::WallClock;
 
-/// What every [`Usage`] of one set of policies is built on.
+/// What every [`StoredLimiter`] of one set of policies is built on.
 pub(crate) struct Backend<'a, C> {
     pub(crate) clock: &'a WallClock<C>,
     pub(crate) store: Option<&'a Store>,
@@ -22,14 +22,14 @@ pub(crate) struct Backend<'a, C> {
 }
 
 /// One limit's usage, which outlives a reload.
-pub(crate) struct Usage<K, A, C> {
+pub(crate) struct StoredLimiter<K, A, C> {
     pub(crate) name: String,
     /// Stays empty if there is a shared one.
     pub(super) local: Limiter<K, A, WallClock<C>>,
     pub(super) shared: Option<redis::Limiter<K, A>>,
 }
 
-pub(crate) fn options(memory: usize, place: &Place<'_>) -> Result<Options, Error> {
+pub(crate) fn options(memory: usize, place: &SettingPath<'_>) -> Result<Options, Error> {
     Options::new().memory_budget(memory).map_err(|cause| place.at("memory").error(cause))
 }
 
@@ -53,13 +53,13 @@ impl<C: Clock + Clone> Backend<'_, C> {
         algorithm: A,
         options: Options,
         on_outage: fn(OnOutage) -> OnOutage,
-    ) -> Result<Usage<K, A, C>, Error> {
+    ) -> Result<StoredLimiter<K, A, C>, Error> {
         // Requests in flight are each instance's own.
         let store = self.store.filter(|_| algorithm.refills());
         let shared = store.map(|it| it.limiter(name, algorithm, options.clone(), on_outage));
         let mut local = Limiter::with_options(algorithm, self.clock.clone(), options);
         self.saved.iter().try_for_each(|saved| saved.restore(name, &mut local))?;
-        Ok(Usage { name: name.into(), local, shared })
+        Ok(StoredLimiter { name: name.into(), local, shared })
     }
 
     /// The Unix time from which a limit that is new to this process lays its windows.
@@ -69,7 +69,7 @@ impl<C: Clock + Clone> Backend<'_, C> {
     }
 }
 
-impl<K, A: Algorithm, C: Clock> Usage<K, A, C> {
+impl<K, A: Algorithm, C: Clock> StoredLimiter<K, A, C> {
     /// [`options`] has already accepted `memory`.
     pub(crate) fn configure(&self, algorithm: A, memory: usize) -> Result<(), NoRoom> {
         let _ = self.local.set_memory_budget(memory);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ratecore::{Algorithm, Decision};
 
 use crate::config::IetfDraft;
-use crate::limit::{Kind, Limit};
+use crate::limit::{Limit, LimitKind};
 
 /// A response header whose value is a whole number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,7 +81,7 @@ pub(crate) fn ietf_fields<C>(
     let (available, window) = if draft == IetfDraft::Draft11 { ("r", "t") } else { ("a", "w") };
     let wait =
         if decision.is_allowed() { Some(decision.reset_after()) } else { decision.retry_after() };
-    let is_rate = limit.kind != Kind::InFlight;
+    let is_rate = limit.kind != LimitKind::InFlight;
     // The period of an override or a plan is not known here.
     let quota = limit.quota.filter(|_| decision.limit() == limit.algorithm.limit());
     let policy =

@@ -4,26 +4,26 @@ use ratecore::{Algorithm, AnyAlgorithm, Nanos, Override};
 use ratecore_algorithms::{Account, Terms, Usage};
 use serde::Deserialize;
 
-use super::{Loaded, StoredUsage, digest};
+use super::{StoredAccount, StoredUsage, digest};
 
 /// The body's checksum, and then eight bytes that belonged to the script.
 const HEADER: usize = 16;
 
 #[derive(Deserialize)]
 struct Body {
-    exception: Option<(Treatment, Nanos)>,
-    tally: Option<Tally>,
+    exception: Option<(OldOverride, Nanos)>,
+    tally: Option<OldUsage>,
 }
 
 #[derive(Deserialize)]
-enum Treatment {
+enum OldOverride {
     Quota([u64; 6]),
     Unlimited,
     Blocked,
 }
 
 #[derive(Deserialize)]
-struct Tally {
+struct OldUsage {
     quota: [u64; 6],
     _generation: u32,
     _taken_out: u64,
@@ -34,13 +34,13 @@ struct Tally {
 }
 
 /// A value that has no usage is read as having none under `usual`.
-pub(super) fn decode(value: &[u8], usual: &AnyAlgorithm) -> Option<Loaded> {
+pub(super) fn decode(value: &[u8], usual: &AnyAlgorithm) -> Option<StoredAccount> {
     let (header, body) = value.split_at_checked(HEADER)?;
     let Body { exception, tally } =
         postcard::from_bytes(Some(body).filter(|body| header.starts_with(&digest(&[body])))?)
             .ok()?;
     let (mut account, mut at) = (Account::new(Usage::fresh(*usual)), 0);
-    if let Some(Tally { quota, at: charged_at, word, lots, .. }) = tally {
+    if let Some(OldUsage { quota, at: charged_at, word, lots, .. }) = tally {
         (account, at) = (Account::new(StoredUsage { quota, word, lots }.load()?), charged_at);
         // These two changes lose nothing, and give the usage the form that its quota now has.
         let quota = account.usage.quota.with_lots();
@@ -51,13 +51,13 @@ pub(super) fn decode(value: &[u8], usual: &AnyAlgorithm) -> Option<Loaded> {
     }
     if let Some((treatment, until)) = exception {
         let treatment = match treatment {
-            Treatment::Quota(quota) => {
+            OldOverride::Quota(quota) => {
                 let quota = AnyAlgorithm::from_parameters(quota).filter(Algorithm::refills)?;
                 account.meet(&quota.with_lots(), at.min(until));
                 Override::Quota(())
             }
-            Treatment::Unlimited => Override::Unlimited,
-            Treatment::Blocked => Override::Blocked,
+            OldOverride::Unlimited => Override::Unlimited,
+            OldOverride::Blocked => Override::Blocked,
         };
         account.terms = Terms { treatment: Some(treatment), until, paused_until: 0 };
     }

@@ -6,7 +6,7 @@ use super::{SimulatedClock, Simulation};
 use crate::Request;
 use crate::attribute::Facts;
 use crate::check::{Claim, Claims};
-use crate::limit::{Kind, Limit};
+use crate::limit::{Limit, LimitKind};
 use crate::secrets::scrubbed;
 
 impl Simulation {
@@ -51,11 +51,13 @@ impl Simulation {
         }
         lines.dedup();
         considered.dedup();
-        let applying = claims.iter().chain(&trials).filter(|it| it.limit.kind != Kind::Pending);
+        let applying =
+            claims.iter().chain(&trials).filter(|it| it.limit.kind != LimitKind::Pending);
         lines.extend(applying.map(|claim| self.applying(claim, &facts)));
         let is_claimed = |limit| claims.iter().chain(&trials).any(|it| ptr::eq(it.limit, limit));
         let limits = considered.iter().flat_map(|&index| &rules.policies[index].limits);
-        let passed_over = limits.filter(|&limit| limit.kind != Kind::Pending && !is_claimed(limit));
+        let passed_over =
+            limits.filter(|&limit| limit.kind != LimitKind::Pending && !is_claimed(limit));
         lines.extend(
             passed_over.map(|it| format!("  {}: does not apply{}", it.name, conditions(it))),
         );
@@ -72,7 +74,7 @@ impl Simulation {
     ) -> String {
         let (limit, facts) = (claim.limit, facts.by(claim.route));
         let caller = limit.key.caller(&facts);
-        let own = limit.account.usage.inspect(&caller).ok().and_then(|it| it.treatment);
+        let own = limit.state.usage.inspect(&caller).ok().and_then(|it| it.treatment);
         let has_plan = limit.plan_for(&facts, &*self.policies.0.clock).is_some();
         let quota = limit.quota_text();
         let note = match (own, has_plan) {

@@ -6,8 +6,8 @@ use ratecore::Rate;
 
 use crate::attribute::Attribute;
 use crate::compile::Rules;
-use crate::condition::Test;
-use crate::limit::{Kind, Limit};
+use crate::condition::Predicate;
+use crate::limit::{Limit, LimitKind};
 use crate::{LimitName, PolicyName};
 
 /// One limit of a [`Simulation`](super::Simulation).
@@ -38,8 +38,8 @@ pub(super) fn describe<C>(
     let mut described = Vec::new();
     for (index, policy) in rules.policies.iter().enumerate() {
         let is_unrouted = policy.routes.is_empty() && rules.fallback != Some(index);
-        for limit in policy.limits.iter().filter(|limit| limit.kind != Kind::Pending) {
-            let mut survey = Survey { is_known, missing: BTreeSet::new() };
+        for limit in policy.limits.iter().filter(|limit| limit.kind != LimitKind::Pending) {
+            let mut survey = MissingAttributes { is_known, missing: BTreeSet::new() };
             let is_judged = survey.can_judge(limit) && !is_unrouted;
             described.push(SimulatedLimit {
                 name: limit.name,
@@ -56,12 +56,12 @@ pub(super) fn describe<C>(
 }
 
 /// Notes each unknown attribute that it is asked about, so none of its callers stops at the first.
-struct Survey<'a> {
+struct MissingAttributes<'a> {
     is_known: &'a dyn Fn(&str) -> bool,
     missing: BTreeSet<String>,
 }
 
-impl Survey<'_> {
+impl MissingAttributes<'_> {
     fn can_judge<C>(&mut self, limit: &Limit<C>) -> bool {
         let has_key = limit.key.written().fold(false, |any, it| any | self.has_all(&it.attributes));
         let can_apply = limit.when.as_ref().is_none_or(|test| self.can_hold(test));
@@ -72,15 +72,15 @@ impl Survey<'_> {
             self.has("plan");
         }
         let can_count = match limit.kind {
-            Kind::Failures => self.has("status"),
-            Kind::Cost => self.has("cost"),
-            Kind::InFlight => false,
-            Kind::Requests | Kind::Pending => true,
+            LimitKind::Failures => self.has("status"),
+            LimitKind::Cost => self.has("cost"),
+            LimitKind::InFlight => false,
+            LimitKind::Requests | LimitKind::Pending => true,
         };
         has_key && can_apply && can_count
     }
 
-    fn can_hold(&mut self, test: &Test) -> bool {
+    fn can_hold(&mut self, test: &Predicate) -> bool {
         const CREDENTIALS: [&str; 3] = ["tenant", "user", "client"];
         let knows_who = test.authenticated.is_none()
             || CREDENTIALS.into_iter().any(self.is_known)

@@ -13,9 +13,9 @@ use super::worker::Worker;
 use super::{Store, answer_all};
 use crate::attribute::Facts;
 use crate::block::Blocks;
-use crate::check::{Answer, Binding, Claim, Claims, Ruling, Step, unless_pending};
+use crate::check::{Binding, BlockStep, Claim, Claims, Ruling, StoreAnswer, unless_pending};
 use crate::compile::Rules;
-use crate::limit::Kind;
+use crate::limit::LimitKind;
 use crate::observe::{Absent, CallerName, LogFields, Offender, Present};
 use crate::quota::as_told;
 use crate::store::memory::{Charged, hold_in_flight};
@@ -28,7 +28,7 @@ pub(super) struct Inquiry<C> {
     rules: Arc<Rules<C>>,
     enforced: Option<Charge<C>>,
     trials: Option<Charge<C>>,
-    record: Option<Record>,
+    record: Option<AddressRecord>,
     timeout: Duration,
 }
 
@@ -52,9 +52,9 @@ struct OwnedClaim {
 }
 
 /// What came of a [`Charge`].
-struct Reply<C> {
+struct ChargeReply<C> {
     claim: OwnedClaim,
-    answer: Answer,
+    answer: StoreAnswer,
     /// With the position of each one's limit, what the limits charged if all allowed.
     receipts: Vec<((usize, usize), Receipt)>,
     in_flight: Payments<C>,
@@ -76,7 +76,8 @@ impl<C: Clock> Inquiry<C> {
             rules.gather_trials(&facts, &mut claims);
         }
         let trials = Charge::new(&rules, &facts, &claims, clock);
-        let record = rules.blocks.as_ref().and_then(|it| Record::new(it, facts.ip, &store.worker));
+        let record =
+            rules.blocks.as_ref().and_then(|it| AddressRecord::new(it, facts.ip, &store.worker));
         drop(claims);
         Self { rules, enforced, trials, record, timeout: store.timeout }
     }
@@ -91,7 +92,7 @@ impl<C: Clock> Inquiry<C> {
         .await;
 
         let mut verdict = Verdict::default();
-        if let Some(Reply { claim, answer, receipts, in_flight, log_fields }) = enforced {
+        if let Some(ChargeReply { claim, answer, receipts, in_flight, log_fields }) = enforced {
             let mut ruling = Ruling::new(answer, || claim.may_earn_strikes);
             if let Some(record) = record.filter(|_| ruling.next_step().is_some()) {
                 // The steps have timeouts of their own, or a distant Redis would never block anyone.
@@ -102,9 +103,9 @@ impl<C: Clock> Inquiry<C> {
             verdict = rules.conclude(find(&rules, claim.place), ruling, clock, &offender);
             verdict.payments = payments(&rules, receipts, in_flight);
         }
-        if let Some(Reply {
+        if let Some(ChargeReply {
             claim,
-            answer: Answer::Decided(decision),
+            answer: StoreAnswer::Decided(decision),
             receipts,
             in_flight,
             log_fields,
@@ -161,24 +162,24 @@ impl<C: Clock> Charge<C> {
                 caller: offender.caller(),
                 may_earn_strikes: rules.blocks.is_some() && offender.may_earn_strikes(),
             });
-            let Some(shared) = &limit.account.usage.shared else { continue };
+            let Some(shared) = &limit.state.usage.shared else { continue };
             let facts = facts.by(route);
             let (caller, plan) = (limit.key.caller(&facts), limit.plan_for(&facts, clock));
             let request = shared.under(&plan).request(&caller, limit.cost_of(facts.request));
             charge.requests.push((position, request));
             if let Some(pending) =
-                claims.get(position + 1).filter(|it| it.limit.kind == Kind::Pending)
+                claims.get(position + 1).filter(|it| it.limit.kind == LimitKind::Pending)
             {
-                let pending = pending.limit.account.usage.peek(&caller, None);
+                let pending = pending.limit.state.usage.peek(&caller, None);
                 charge
                     .attempts
-                    .push((position, [pending, limit.account.usage.peek(&caller, plan.as_ref())]));
+                    .push((position, [pending, limit.state.usage.peek(&caller, plan.as_ref())]));
             }
         }
         Some(charge)
     }
 
-    async fn send(self, rules: &Rules<C>, record: Option<&Record>) -> Reply<C> {
+    async fn send(self, rules: &Rules<C>, record: Option<&AddressRecord>) -> ChargeReply<C> {
         let Self {
             mut claims,
             in_flight: (holder, held, mut in_flight),
@@ -188,7 +189,8 @@ impl<C: Clock> Charge<C> {
         } = self;
         let (positions, requests): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
         let (attempted, peeks): (Vec<_>, Vec<_>) = attempts.into_iter().unzip();
-        let (mut binding, mut answer, mut receipts) = (holder, Answer::Decided(held), Vec::new());
+        let (mut binding, mut answer, mut receipts) =
+            (holder, StoreAnswer::Decided(held), Vec::new());
         if held.is_allowed() && (!requests.is_empty() || record.is_some()) {
             let peeks = answer_all(peeks.into_iter().flatten().collect());
             let ((found, position, paid), peeked) = join(charge(requests, record), peeks).await;
@@ -196,25 +198,25 @@ impl<C: Clock> Charge<C> {
                 binding = position;
             }
             answer = match (found, attempted.iter().position(|&it| it == binding)) {
-                (Answer::Decided(_), _) if positions.is_empty() => answer,
-                (Answer::Decided(denial), Some(at)) if !denial.is_allowed() => {
+                (StoreAnswer::Decided(_), _) if positions.is_empty() => answer,
+                (StoreAnswer::Decided(denial), Some(at)) if !denial.is_allowed() => {
                     let cost = find(rules, claims[binding].place).1.cost;
-                    Answer::Decided(unless_pending(
+                    StoreAnswer::Decided(unless_pending(
                         denial,
                         cost,
                         [peeked[2 * at], peeked[2 * at + 1]],
                     ))
                 }
-                (Answer::Decided(decision), _) => Answer::Decided(as_told(decision)),
+                (StoreAnswer::Decided(decision), _) => StoreAnswer::Decided(as_told(decision)),
                 (blocked, _) => blocked,
             };
             let paid = positions.iter().zip(paid);
             receipts.extend(paid.filter_map(|(&at, receipt)| Some((claims[at].place, receipt?))));
         }
-        if !matches!(answer, Answer::Decided(decision) if decision.is_allowed()) {
+        if !matches!(answer, StoreAnswer::Decided(decision) if decision.is_allowed()) {
             in_flight = Payments::none();
         }
-        Reply { claim: claims.swap_remove(binding), answer, receipts, in_flight, log_fields }
+        ChargeReply { claim: claims.swap_remove(binding), answer, receipts, in_flight, log_fields }
     }
 }
 
@@ -222,26 +224,30 @@ impl<C: Clock> Charge<C> {
 /// the position of the request that it is about, if any, and the receipts.
 async fn charge(
     mut requests: Vec<ratecore_redis::Request>,
-    record: Option<&Record>,
-) -> (Answer, Option<usize>, Vec<Option<Receipt>>) {
+    record: Option<&AddressRecord>,
+) -> (StoreAnswer, Option<usize>, Vec<Option<Receipt>>) {
     let charged = requests.len();
     requests.extend(record.map(|record| record.terms.request(&record.ip, 1).uncharged()));
     let Outcome { decision, binding, receipts, .. } = check_all(requests).await;
     match binding.filter(|&position| position < charged) {
-        None => (Answer::of_term(decision).unwrap_or(Answer::Decided(decision)), None, receipts),
-        position => (Answer::Decided(decision), position, receipts),
+        None => (
+            StoreAnswer::of_term(decision).unwrap_or(StoreAnswer::Decided(decision)),
+            None,
+            receipts,
+        ),
+        position => (StoreAnswer::Decided(decision), position, receipts),
     }
 }
 
 /// One address's strikes and term.
-struct Record {
+struct AddressRecord {
     strikes: Limiter<IpAddr, SlidingLog>,
     terms: Limiter<IpAddr, Gcra>,
     ip: IpAddr,
     worker: Worker,
 }
 
-impl Record {
+impl AddressRecord {
     fn new<C>(blocks: &Blocks<C>, ip: IpAddr, worker: &Worker) -> Option<Self> {
         let (strikes, terms) = (blocks.strikes().shared.clone()?, blocks.terms().shared.clone()?);
         Some(Self { strikes, terms, ip, worker: worker.clone() })
@@ -254,14 +260,16 @@ impl Record {
         ruling
     }
 
-    async fn take(&self, step: Step) -> Answer {
+    async fn take(&self, step: BlockStep) -> StoreAnswer {
         match step {
             // A limit's denial hides the block if its wait is longer, or if it was known without
             // asking Redis. So the strike asks about the block again.
-            Step::Strike => charge(vec![self.strikes.request(&self.ip, 1)], Some(self)).await.0,
-            Step::Block => {
+            BlockStep::Strike => {
+                charge(vec![self.strikes.request(&self.ip, 1)], Some(self)).await.0
+            }
+            BlockStep::Block => {
                 drop(self.strikes.reset(&self.ip));
-                Answer::Decided(self.terms.check(&self.ip).await)
+                StoreAnswer::Decided(self.terms.check(&self.ip).await)
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use ratecore::{FixedWindow, Gcra, ManualClock, Rate, UnkeyedLimiter, check_all};
+use ratecore::{FixedWindow, Gcra, InFlight, ManualClock, Rate, UnkeyedLimiter, check_all};
 
 use crate::workload::{AMPLE, KEYS, Workload, clock, gcra, ids, limiter};
 
@@ -48,6 +48,29 @@ pub fn plan() -> Workload {
 
 pub fn refund() -> Workload {
     let limiter = limiter(gcra(Rate::per_hour(1)));
+    Workload::for_each(ids(), move |id| {
+        let (_, receipt) = limiter.request(id, 1).check_refundable();
+        receipt.is_some_and(|receipt| limiter.refund(receipt))
+    })
+}
+
+pub fn settle() -> Workload {
+    let limiter = limiter(gcra(AMPLE));
+    Workload::for_each(ids(), move |id| {
+        let (_, receipt) = limiter.request(id, 2).check_refundable();
+        receipt.is_some_and(|receipt| limiter.settle(receipt, 1) == 1)
+    })
+}
+
+/// It never has to sleep.
+pub fn wait() -> Workload {
+    let limiter = limiter(gcra(AMPLE));
+    Workload::for_each(ids(), move |id| limiter.request(id, 1).wait(None).is_allowed())
+}
+
+/// Takes a place and gives it back, as a policy's `in_flight` does.
+pub fn in_flight() -> Workload {
+    let limiter = limiter(InFlight::new(1).unwrap());
     Workload::for_each(ids(), move |id| {
         let (_, receipt) = limiter.request(id, 1).check_refundable();
         receipt.is_some_and(|receipt| limiter.refund(receipt))

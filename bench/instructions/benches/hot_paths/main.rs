@@ -1,4 +1,4 @@
-//! The hot paths whose instructions are counted. `instructions/run` compares them with the baseline.
+//! The hot paths whose instructions are counted. `bench/instructions/run` compares them with the baseline.
 
 mod algorithms;
 mod integrations;
@@ -33,12 +33,16 @@ const PLAIN_LIBC: &str = "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX2,-AVX,-AVX_Fa
 #[bench::wide_window(algorithms::wide_window())]
 #[bench::sliding_log(algorithms::sliding_log())]
 #[bench::any_algorithm(algorithms::any())]
+#[bench::calendar_window(algorithms::calendar_window())]
 #[bench::unkeyed(verbs::unkeyed())]
 #[bench::peek(verbs::peek())]
 #[bench::batch(verbs::batch())]
 #[bench::check_all_of_three(verbs::check_all_of_three())]
 #[bench::plan(verbs::plan())]
 #[bench::refund(verbs::refund())]
+#[bench::settle(verbs::settle())]
+#[bench::wait(verbs::wait())]
+#[bench::in_flight(verbs::in_flight())]
 #[bench::every_field(verbs::every_field())]
 #[bench::policy(integrations::policy())]
 #[bench::tower_layer(integrations::tower_layer())]

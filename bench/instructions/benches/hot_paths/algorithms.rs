@@ -1,7 +1,7 @@
 //! The algorithms other than GCRA, on `u64` keys.
 
 use ratecore::{
-    Algorithm, AnyAlgorithm, FixedWindow, Rate, SlidingLog, SlidingWindow, TokenBucket,
+    Algorithm, AnyAlgorithm, CalendarWindow, Zone, FixedWindow, Rate, SlidingLog, SlidingWindow, TokenBucket,
 };
 
 use crate::workload::{AMPLE, Workload, gcra, ids};
@@ -34,4 +34,8 @@ pub fn sliding_log() -> Workload {
 
 pub fn any() -> Workload {
     Workload::admitting(AnyAlgorithm::from(gcra(AMPLE)), ids())
+}
+
+pub fn calendar_window() -> Workload {
+    Workload::admitting(CalendarWindow::new(Rate::per_day(1_000), Zone::UTC).unwrap(), ids())
 }

@@ -13,68 +13,11 @@
 //! The ring has enough spare lanes for a turn to write whole words. Where the word has no room for
 //! the total, that follows the lanes.
 
-use crate::algorithm::{Engine, Sealed};
+use super::Ledger;
+use crate::counters::{Counters, Sizes, Turn};
 use crate::grid::Position;
-use crate::ledger::Ledger;
-use crate::packed::low_bits;
-use crate::{AnyAlgorithm, Decision, History, Nanos, Refund, Room, SlidingWindow, Step, Storage};
-
-/// The words that hold a window's counters. A fresh key's may have any value.
-///
-/// A read that races with a [`Turn`] gives a wrong step but never a panic, so a store can step
-/// first, and then see whether the word has changed.
-pub trait Counters {
-    /// The word at `index`.
-    fn get(&self, index: usize) -> u64;
-
-    /// Replaces the word at `index`.
-    fn set(&mut self, index: usize, value: u64);
-}
-
-/// What opening a segment writes to a window's [`Counters`].
-#[derive(Clone, Copy, Debug)]
-pub struct Turn {
-    /// The total before the admission.
-    total: u64,
-    cost: u64,
-    /// Where the first lane starts, in bits from the start of the ring.
-    start: u16,
-    /// How many bits of lanes are to hold the total.
-    bits: u16,
-    sizes: Sizes,
-}
-
-impl Turn {
-    /// Writes it. Nothing else may change the key's state meanwhile.
-    #[inline(always)]
-    pub fn apply(&self, counters: &mut impl Counters) {
-        let Self { total, cost, start, bits, sizes } = *self;
-        let (start, words) = (usize::from(start), usize::from(sizes.ring_words));
-        if bits != 0 {
-            let lanes = total.wrapping_mul(ONES[usize::from(sizes.lane_log) % ONES.len()]);
-            let (first, kept) = (start / 64, low_bits(start as u32 % 64));
-            counters.set(first, counters.get(first) & kept | lanes & !kept);
-            for index in first + 1..(start + usize::from(bits)).div_ceil(64) {
-                counters.set(index & (words - 1), lanes);
-            }
-        }
-        if !sizes.is_total_in_word {
-            counters.set(words, total.wrapping_add(cost));
-        }
-    }
-}
-
-/// A word with one in each lane, by the logarithm of the lanes' bits.
-const ONES: [u64; 8] = [0, 0, 0, 0, 0x0001_0001_0001_0001, 0x0000_0001_0000_0001, 1, 0];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Sizes {
-    /// A power of two, or zero if there is no ring.
-    ring_words: u16,
-    /// A lane has 2 to this power of bits.
-    lane_log: u8,
-    is_total_in_word: bool,
-}
+use crate::maxima::MAX_SEGMENTS;
+use crate::{Decision, Nanos, Refund, Step};
 
 /// The layout of a window's counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,7 +28,7 @@ pub(crate) struct Ring {
 
 impl Ring {
     pub(crate) fn new(span: u64, limit_bits: u32, is_total_in_word: bool) -> Self {
-        if span > u64::from(SlidingWindow::MAX_SEGMENTS) + 1 {
+        if span > u64::from(MAX_SEGMENTS) + 1 {
             return Self::default();
         }
         let lane_bits = limit_bits.next_power_of_two().max(16);
@@ -117,7 +60,7 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn total(&self, word: u64, counters: &impl Counters) -> u64 {
+    pub(crate) fn total(&self, word: u64, counters: &impl Counters) -> u64 {
         let holder = match self.is_total_in_word() {
             true => word,
             false => counters.get(self.sizes.ring_words.into()),
@@ -127,19 +70,19 @@ impl Ring {
 
     /// The permits that expire after `mark`, which must be one of the ring's.
     #[inline(always)]
-    fn spent_after(&self, mark: u64, total: u64, counters: &impl Counters) -> u64 {
+    pub(crate) fn spent_after(&self, mark: u64, total: u64, counters: &impl Counters) -> u64 {
         let place = self.place(mark);
         total.wrapping_sub(counters.get(place / 64) >> (place % 64)) & self.total_mask
     }
 
-    fn set_lane(&self, mark: u64, total: u64, counters: &mut impl Counters) {
+    pub(crate) fn set_lane(&self, mark: u64, total: u64, counters: &mut impl Counters) {
         let (index, shift) = (self.place(mark) / 64, self.place(mark) % 64);
         let others = counters.get(index) & !(self.total_mask << shift);
         counters.set(index, others | (total & self.total_mask) << shift);
     }
 
     /// Puts a new total where it belongs. Returns what the word holds of it.
-    fn set_total(&self, total: u64, counters: &mut impl Counters) -> u64 {
+    pub(crate) fn set_total(&self, total: u64, counters: &mut impl Counters) -> u64 {
         if self.is_total_in_word() {
             return total & self.total_mask;
         }
@@ -239,46 +182,4 @@ fn first_mark(mut low: u64, mut high: u64, is_enough: impl Fn(u64) -> bool) -> u
         probe = low.midpoint(high);
     }
     low
-}
-
-/// For a quota whose [`Shape`](crate::Shape) is `Counters`: between those and a [`History`].
-impl AnyAlgorithm {
-    /// The word and history of the state that `word` and `counters` hold.
-    pub fn read_counters<S: Room>(&self, word: u64, counters: &impl Counters) -> (u64, History<S>) {
-        let Engine::Ledger(ledger @ Ledger { ring, .. }) = self.engine() else {
-            return (word, History::default());
-        };
-        let (newest, total) = (word >> ledger.shift, ring.total(word, counters));
-        let after = |mark| if mark == newest { 0 } else { ring.spent_after(mark, total, counters) };
-        // A fresh key has no segment yet, and its lanes mean nothing.
-        let expiries =
-            newest.checked_sub(ledger.span).into_iter().flat_map(|mark| mark + 1..=newest);
-        let in_use = newest.checked_sub(ledger.span).map_or(0, after);
-        let lots = expiries
-            .scan(in_use, |left, expiry| {
-                let later = (*left != 0).then(|| after(expiry))?;
-                Some((expiry, core::mem::replace(left, later) - later))
-            })
-            .filter(|&(_, permits)| permits != 0);
-        (newest << ledger.shift, History::from_lots(S::for_lots(lots.clone().count()), lots))
-    }
-
-    /// Writes a state to `counters`, and returns the word that goes with them.
-    pub fn write_counters(
-        &self,
-        word: u64,
-        history: &History<impl Storage>,
-        counters: &mut impl Counters,
-    ) -> u64 {
-        let Engine::Ledger(ledger @ Ledger { ring, .. }) = self.engine() else { return word };
-        let newest = word >> ledger.shift;
-        let (mut lots, mut total) = (history.lots().peekable(), 0_u64);
-        for mark in newest.saturating_sub(ledger.span)..newest {
-            while let Some((_, permits)) = lots.next_if(|&(expiry, _)| expiry <= mark) {
-                total = total.wrapping_add(permits);
-            }
-            ring.set_lane(mark, total, counters);
-        }
-        newest << ledger.shift | ring.set_total(history.permits(), counters)
-    }
 }

@@ -29,7 +29,7 @@ END {
     if (compiler[1] != compiler[0]) print "note: the baseline is from " compiler[1] ", but this is " compiler[0]
     if (has_slack) print "note: some counts fell; renew the baseline to hold on to the gain"
     if (!errors) exit
-    printf "%sIf that is intended, run `instructions/run --renew` and commit the baseline.\n", errors
+    printf "%sIf that is intended, run `bench/instructions/run --renew` and commit the baseline.\n", errors
     exit 1
 }
 

@@ -1,0 +1,6 @@
+//! Masks.
+
+#[inline(always)]
+pub(crate) fn low_bits(count: u32) -> u64 {
+    (1 << count) - 1
+}
