@@ -145,7 +145,7 @@ pub struct Account<S> {
     pub uncounted: u64,
     /// Its override and its pause.
     pub terms: Terms,
-    /// What bears on its refunds.
+    /// What its later refunds need to know of earlier ones, and of resets.
     pub refunds: Refunds,
 }
 

@@ -181,7 +181,7 @@ impl<S: Room + Clone> Account<S> {
         let is_idle = left.usage.in_use(now) == 0;
         let has_overdraft = self.refunds.overdraft != 0 && now < self.refunds.overdraft_until;
         let is_lost = !is_idle && (has_overdraft || !keeps_all_of(to, &left));
-        // What bears on refunds is in the old quota's units, so it cannot carry over.
+        // `Refunds` counts in the old quota's units, so it cannot carry over to the new one.
         if is_lost || now < self.refunds.matters_until {
             self.refunds.void(left.usage.idle_at());
         }
@@ -280,7 +280,7 @@ fn keeps_all_of(to: &AnyAlgorithm, SetAside { usage, at }: &SetAside<impl Room>)
         }
         (from, to) => is_aligned && span(from).zip(span(to)).is_some_and(|(from, to)| to >= from),
     };
-    // The way back would cut a debt off at the limit.
+    // Usage above either limit must be set aside, or changing back would forgive the excess.
     is_no_faster && usage.in_use(*at) <= to.limit().min(usage.quota.limit())
 }
 

@@ -106,8 +106,7 @@ impl fmt::Display for ConfigError {
             ),
             Cause::Segments(segments) => write!(
                 f,
-                "a sliding window cannot have {segments} segments; use 1 to {}",
-                MAX_SEGMENTS
+                "a sliding window cannot have {segments} segments; use 1 to {MAX_SEGMENTS}"
             ),
             Cause::SegmentsTooShort(rate, segments) => write!(
                 f,
@@ -115,15 +114,12 @@ impl fmt::Display for ConfigError {
             ),
             Cause::LogTooLong(rate) => write!(
                 f,
-                "a sliding log counts up to {} permits, and {rate} is more; \
-                 a strict sliding window keeps the same bound at any limit",
-                MAX_LOG_LIMIT
+                "a sliding log counts up to {MAX_LOG_LIMIT} permits, and {rate} is more; \
+                 a strict sliding window keeps the same bound at any limit"
             ),
-            Cause::TooManyInFlight(limit) => write!(
-                f,
-                "a limit of {limit} in flight is too large; the most is {}",
-                MAX_IN_FLIGHT
-            ),
+            Cause::TooManyInFlight(limit) => {
+                write!(f, "a limit of {limit} in flight is too large; the most is {MAX_IN_FLIGHT}")
+            }
             Cause::NeedsCalendar(rate) => write!(
                 f,
                 "the period of {rate} varies in length; use a CalendarWindow, or write the days, \
@@ -136,8 +132,7 @@ impl fmt::Display for ConfigError {
             ),
             Cause::CalendarCount(rate) => write!(
                 f,
-                "a calendar counts up to {} permits, and {rate} is more; count in larger units",
-                MAX_CALENDAR_LIMIT
+                "a calendar counts up to {MAX_CALENDAR_LIMIT} permits, and {rate} is more; count in larger units"
             ),
             Cause::TurningDay(day, rate) => write!(
                 f,

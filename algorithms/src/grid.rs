@@ -35,7 +35,7 @@ impl Spacing {
             return mark.into();
         }
         match mark.checked_mul(self.period) {
-            // A division of 128 bits is a call.
+            // Stay in 64 bits where possible, since dividing 128 calls a slow library routine.
             Some(product) => product.div_ceil(self.marks).into(),
             None => (u128::from(mark) * u128::from(self.period)).div_ceil(self.marks.into()),
         }

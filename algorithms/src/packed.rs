@@ -79,7 +79,7 @@ impl PackedWindow {
         };
         let reading = Reading { scale, place, left, full_at: falls_to(0) };
         let step = Step::unspent(word, reading, cost, mark_soon, || falls_to(self.limit - cost));
-        // Looser than comparing with the retry, but a yes or no then needs no counting.
+        // Any denial just before a segment starts counts as narrow, which spares working out its wait.
         Step { is_narrow: mark_soon != mark && !step.decision.is_allowed(), ..step }
     }
 

@@ -106,7 +106,7 @@ impl Refunds {
         let Admission { ticket, quota_id, era, taken_out } = *admission;
         let mut refund = Refund { ticket, permits: permits.min(ticket.cost), taken_out: 0 };
         if let Engine::InFlight(_) = quota.engine() {
-            // Nothing else would ever return these, so nothing voids them.
+            // Only a refund returns permits in flight, so their receipts are never void.
             return apply(&refund);
         }
         if quota_id != quota.id() || era != self.era && self.has_voided() {
@@ -120,7 +120,7 @@ impl Refunds {
         };
         refund.taken_out = self.taken_out.wrapping_sub(if era == self.era { taken_out } else { 0 });
         let (lowered, units) = apply(&refund);
-        // Taking from the end of the queue moves nobody else's place in it.
+        // Refunding the latest admission changes nothing for earlier receipts, so it needs no record.
         if units != 0 && ticket.full_at.checked_sub(refund.taken_out) != Some(word) {
             self.keep_until(quota.idle_at(word));
             self.taken_out = self.taken_out.wrapping_add(units);
@@ -170,7 +170,8 @@ impl Refunds {
     #[inline]
     pub(crate) fn keep_until(&mut self, time: Nanos) {
         if self.era == 0 {
-            // Each such time is later than the key's earlier eras mattered.
+            // No receipt of an earlier era is still refundable at this time, so the time makes a
+            // new era.
             self.era = time.max(1) << 1;
         }
         self.matters_until = self.matters_until.max(time);

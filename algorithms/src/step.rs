@@ -59,9 +59,9 @@ impl Step {
 pub enum Shape {
     /// Nothing.
     Word,
-    /// This many words of [`Counters`], or else [`Lots`].
+    /// This many words of [`Counters`](crate::Counters), or else [`Lots`](crate::Lots).
     Counters(usize),
-    /// [`Lots`] of up to 65,535 permits in all, whose expiries are less than `span` apart.
+    /// [`Lots`](crate::Lots) of up to 65,535 permits in all, whose expiries are less than `span` apart.
     Log {
         /// The marks for which a permit counts.
         span: u64,

@@ -62,7 +62,7 @@ impl<'a> Group<'a> {
             title,
             row: row.name(),
             nanos: [ratecore?, governor?, ahash?],
-            leads: [row.number("vs governor")?, row.number("vs ahash")?],
+            leads: [row.number("vs governor")?, row.number("vs governor-ahash")?],
         })
     }
 
@@ -91,7 +91,7 @@ mod tests {
     use super::*;
 
     const HEADING: &str =
-        "| row | ratecore | governor | governor-ahash | vs governor | vs ahash |\n";
+        "| row | ratecore | governor | governor-ahash | vs governor | vs governor-ahash |\n";
 
     #[test]
     fn the_least_lead_comes_last() -> Result<()> {

@@ -91,7 +91,13 @@ pub trait Key {
 )]
 pub trait KeyFor<K>: Key {}
 
-impl<Q: Key + ?Sized> KeyFor<Q::Owned> for Q {}
+#[diagnostic::do_not_recommend]
+impl<K, Q: Key<Owned: Same<K>> + ?Sized> KeyFor<K> for Q {}
+
+/// Equality of types as a bound. Where `Owned = K` fails, the compiler shows no advice.
+pub trait Same<T> {}
+
+impl<T> Same<T> for T {}
 
 /// Receives a key's bytes. They are the same on every platform.
 pub trait Encoder {

@@ -128,7 +128,7 @@ impl From<Decision> for Answer {
 
 /// Why an attempt gave no decision.
 #[derive(Clone, Copy, PartialEq, Eq)]
-// A whole word, or results that share its place are copied a byte at a time.
+// With a one-byte tag, a `Result` that holds this would be copied a byte at a time.
 #[repr(u64)]
 pub(crate) enum Retry {
     /// Another thread changed the word first.
@@ -152,7 +152,7 @@ impl Retry {
     #[inline]
     pub(crate) fn stand_back(self, backoff: &Backoff) {
         match self {
-            // A few cache-line transfers' time lets the winner run at full speed.
+            // Waiting for a few cache-line transfers lets the thread that won keep the line and go on.
             Self::Raced => (0..4).for_each(|_| backoff.spin()),
             Self::Frozen => backoff.snooze(),
             _ => {}

@@ -69,12 +69,19 @@ impl<A: Algorithm> Table<A> {
 
     /// `key`'s slot, if its shard has the first quota's layout. `hash` is the key's, if the caller
     /// has it already.
-    ///
-    /// For text this is seven searches, one for each width, and most of a check's code. It is not
-    /// forced inline, so that call sites can share it.
+    #[inline(always)]
+    fn look<Q: Key + ?Sized>(&self, key: &Q, hash: Option<u64>) -> Option<Slot<'_>> {
+        match core::mem::needs_drop::<Q::Owned>() && hash.is_none() {
+            true => self.look_for_text(key),
+            false => key.pack(self.store.digest_key(), Look { table: self, hash }),
+        }
+    }
+
+    /// A key that holds text needs a search for each of seven widths, which is most of a check's
+    /// code. So this is not forced inline: a lone call site gets its own copy, and several share one.
     #[inline]
-    fn look(&self, key: &(impl Key + ?Sized), hash: Option<u64>) -> Option<Slot<'_>> {
-        key.pack(self.store.digest_key(), Look { table: self, hash })
+    fn look_for_text(&self, key: &(impl Key + ?Sized)) -> Option<Slot<'_>> {
+        key.pack(self.store.digest_key(), Look { table: self, hash: None })
     }
 
     /// Whether `slot` holds a state under the first quota, and that is the one asked for.
@@ -84,7 +91,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     /// Decides for `key`, under `plan` if there is one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn decide<T: Time>(
         &self,
         (key, hash): (&(impl Key + ?Sized), Option<u64>),
@@ -137,7 +144,8 @@ impl<A: Algorithm> Table<A> {
                 (self.store.wall.time_for(quota, reading.0), reading.1),
             );
         }
-        // Copies, or the originals would be kept in memory for every algorithm's sake.
+        // Pass copies. Taking the originals' addresses would keep them out of registers for every
+        // algorithm.
         let Seen { cell, mask, word, side } = seen;
         let decision =
             self.attempt_frozen((cell, mask), (word, &{ *quota }), (side, None), ask, reading)?;
@@ -250,7 +258,7 @@ impl<A: Algorithm> Table<A> {
     }
 
     /// What a check at `now` would do, if it would be one swap away from admitting.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn prepare(
         &self,
         key: &(impl Key + ?Sized),

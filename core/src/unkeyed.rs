@@ -78,7 +78,8 @@ impl<A: Algorithm, C: TimeSource> UnkeyedLimiter<A, C> {
     fn set_quota_by(&self, algorithm: A, time: impl Time) {
         self.state.change(|locked| {
             let now = time.ordered();
-            // An override that has ended did so into the old quota.
+            // If the key's override has ended, its usage goes to the old quota first, which applied
+            // then.
             locked.meet(now);
             locked.quota = self.state.wall.anchored(algorithm);
             locked.meet(now);

@@ -52,7 +52,7 @@ impl Wall {
     }
 
     /// The time to give `quota` for it to decide as it would if it were [anchored](Self::anchored).
-    /// That spares a check the copy.
+    /// A check then need not copy its quota to anchor it.
     #[inline(always)]
     pub(crate) fn time_for(&self, quota: &impl Algorithm, now: Nanos) -> Nanos {
         let shift = quota.wall_anchor().and_then(|own| Some(self.start()?.wrapping_sub(own.start)));

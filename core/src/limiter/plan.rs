@@ -34,7 +34,7 @@ impl<'a, K, A: Algorithm, C: TimeSource> UnderPlan<'a, K, A, C> {
     }
 
     fn charge_by(self, key: &(impl Key + ?Sized), cost: u64, time: impl Time) -> Decision {
-        // A cost that the key has needs no more than a check, which may pass its waiters.
+        // If the key has the permits, an ordinary check spends them, ahead of any waiters.
         let decision = self.decide(key, Ask::check(cost).behind(0), time);
         if decision.is_allowed() {
             return decision;

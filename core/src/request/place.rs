@@ -28,21 +28,21 @@ pub(super) trait Place {
     fn is_head(&self) -> bool;
 
     /// Finds out who goes before it, for its next check.
-    fn look_ahead(&mut self, ticket: QueueNumber, limits: &Limits, is_late: bool);
+    fn look_ahead(&mut self, number: QueueNumber, limits: &Limits, is_late: bool);
 
     /// Returns false if the queue is full.
-    fn join(&mut self, ticket: QueueNumber, cost: u64, limits: &Limits) -> bool;
+    fn join(&mut self, number: QueueNumber, cost: u64, limits: &Limits) -> bool;
 
-    fn leave(&mut self, ticket: QueueNumber);
+    fn leave(&mut self, number: QueueNumber);
 
     /// Stops holding up others while it waits for another `limit`.
-    fn give_way(&mut self, ticket: QueueNumber, limit: Fingerprint);
+    fn give_way(&mut self, number: QueueNumber, limit: Fingerprint);
 
     /// Makes others wait for it again, if it is still in the queue.
-    fn stand_in_line(&mut self, ticket: QueueNumber);
+    fn stand_in_line(&mut self, number: QueueNumber);
 
     /// Whether it has been woken since it looked ahead. If not, `waker` will be.
-    fn is_woken(&self, ticket: QueueNumber, waker: &Waker) -> bool;
+    fn is_woken(&self, number: QueueNumber, waker: &Waker) -> bool;
 }
 
 /// Shows `visit` each of `requests`, with its position.
@@ -84,20 +84,21 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         self.ahead == 0
     }
 
-    fn look_ahead(&mut self, ticket: QueueNumber, limits: &Limits, is_late: bool) {
-        self.ahead = self.target.with_queue(|queue| queue.look_ahead(ticket, limits, is_late));
+    fn look_ahead(&mut self, number: QueueNumber, limits: &Limits, is_late: bool) {
+        self.ahead = self.target.with_queue(|queue| queue.look_ahead(number, limits, is_late));
         if is_late && self.is_queued && self.ahead != 0 {
-            // Its turn may have come, with only the executor yet to run those before it.
+            // There may be permits for this waiter already, if the executor has yet to run those
+            // ahead of it.
             let left = self.target.decide(Ask::peek(0)).decision.remaining();
-            if self.target.with_queue(|queue| queue.has_enough_for(ticket, left)) {
+            if self.target.with_queue(|queue| queue.has_enough_for(number, left)) {
                 self.ahead = 0;
             }
         }
     }
 
-    fn join(&mut self, ticket: QueueNumber, cost: u64, limits: &Limits) -> bool {
+    fn join(&mut self, number: QueueNumber, cost: u64, limits: &Limits) -> bool {
         let join =
-            |queue: &mut Queue| Some((queue.join(ticket, cost, limits)?, queue.is_first(ticket)));
+            |queue: &mut Queue| Some((queue.join(number, cost, limits)?, queue.is_first(number)));
         let Some((wakers, is_head)) = self.target.with_queue(join) else { return false };
         // Whoever joined as the head has marked the queue before anyone else can be the head.
         if is_head && !self.is_queued {
@@ -108,12 +109,12 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         true
     }
 
-    fn leave(&mut self, ticket: QueueNumber) {
+    fn leave(&mut self, number: QueueNumber) {
         self.ahead = Ask::WHOLE_QUEUE;
         if self.is_queued {
             self.is_queued = false;
             let (wakers, is_empty) =
-                self.target.with_queue(|queue| (queue.leave(ticket), queue.is_empty()));
+                self.target.with_queue(|queue| (queue.leave(number), queue.is_empty()));
             if is_empty {
                 self.target.mark_queue();
             }
@@ -121,21 +122,21 @@ impl<'a, T: Target<'a>> Place for Request<'a, T> {
         }
     }
 
-    fn give_way(&mut self, ticket: QueueNumber, limit: Fingerprint) {
-        if self.is_queued && !self.target.with_queue(|queue| queue.stand_aside(ticket, limit)) {
-            self.leave(ticket);
+    fn give_way(&mut self, number: QueueNumber, limit: Fingerprint) {
+        if self.is_queued && !self.target.with_queue(|queue| queue.stand_aside(number, limit)) {
+            self.leave(number);
         }
     }
 
-    fn stand_in_line(&mut self, ticket: QueueNumber) {
+    fn stand_in_line(&mut self, number: QueueNumber) {
         if self.is_queued {
-            self.target.with_queue(|queue| queue.stand_in_line(ticket));
+            self.target.with_queue(|queue| queue.stand_in_line(number));
         }
     }
 
-    fn is_woken(&self, ticket: QueueNumber, waker: &Waker) -> bool {
+    fn is_woken(&self, number: QueueNumber, waker: &Waker) -> bool {
         self.is_queued && {
-            let (is_woken, wakers) = self.target.with_queue(|queue| queue.is_woken(ticket, waker));
+            let (is_woken, wakers) = self.target.with_queue(|queue| queue.is_woken(number, waker));
             wakers.wake();
             is_woken
         }

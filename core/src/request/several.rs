@@ -30,7 +30,7 @@ use crate::{Decision, Nanos};
 /// assert_eq!(daily.check_n("alice", 0).remaining(), 999);
 /// # Ok::<(), ratecore::ConfigError>(())
 /// ```
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn check_all(mut requests: impl Requests) -> Outcome {
     let mut asked = Prepare { outcome: Outcome::NONE, reading: None, limiters: 0, repeats: 0 };
     requests.visit(&mut asked, &mut 0);

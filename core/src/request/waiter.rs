@@ -1,7 +1,7 @@
 //! One caller's way through the queues. It never sleeps itself, so threads and tasks share it.
 //!
 //! A waiter joins the queue of whichever limit refuses it, and spends by an ordinary check once
-//! nobody is before it. It has one ticket for all queues, so the oldest waiter is first in each
+//! nobody is before it. It has one number for all queues, so the oldest waiter is first in each
 //! that it joins, and no two can wait for each other.
 //!
 //! When another limit refuses it, its place in the first queue would hold up those behind it. It
@@ -50,7 +50,7 @@ pub(super) trait Wait {
 
 pub(super) struct Waiter<R: Requests> {
     pub(super) requests: R,
-    ticket: QueueNumber,
+    number: QueueNumber,
     limits: Limits,
     /// Whether two of its requests may be for one key.
     may_repeat: bool,
@@ -79,7 +79,7 @@ struct QueuePosition {
 impl<R: Requests> Waiter<R> {
     pub(super) fn new(mut requests: R, timeout: Option<Duration>) -> Self {
         // Not through the loom shim, whose atomics cannot be static. It orders nothing.
-        static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         const { assert!(R::HAVE_CLOCKS, "a limiter on `CallerTime` has no clock to wait on") };
         let (mut limits, mut bits, mut may_repeat) = (Limits::default(), 0_u64, false);
         place::for_each(&mut requests, |_, place| {
@@ -91,7 +91,7 @@ impl<R: Requests> Waiter<R> {
         Self {
             start: read_clock(&mut requests),
             requests,
-            ticket: NEXT_TICKET.fetch_add(1, Relaxed),
+            number: NEXT_NUMBER.fetch_add(1, Relaxed),
             limits,
             may_repeat,
             timeout,
@@ -113,7 +113,7 @@ impl<R: Requests> Waiter<R> {
     pub(super) fn join(&mut self, position: usize, cost: u64) -> bool {
         let mut has_room = true;
         place::for_each(&mut self.requests, |at, place| {
-            has_room &= at != position || place.join(self.ticket, cost, &self.limits);
+            has_room &= at != position || place.join(self.number, cost, &self.limits);
         });
         has_room
     }
@@ -121,7 +121,7 @@ impl<R: Requests> Waiter<R> {
     /// Whether it has been woken since it last checked. If not, `waker` will be.
     pub(super) fn is_woken(&mut self, waker: &Waker) -> bool {
         let mut is_woken = false;
-        place::for_each(&mut self.requests, |_, it| is_woken |= it.is_woken(self.ticket, waker));
+        place::for_each(&mut self.requests, |_, it| is_woken |= it.is_woken(self.number, waker));
         is_woken
     }
 
@@ -137,7 +137,7 @@ impl<R: Requests> Waiter<R> {
     /// Finds out who is before it in each queue.
     pub(super) fn look_ahead(&mut self, is_late: bool) {
         place::for_each(&mut self.requests, |_, place| {
-            place.look_ahead(self.ticket, &self.limits, is_late);
+            place.look_ahead(self.number, &self.limits, is_late);
         });
     }
 
@@ -195,8 +195,8 @@ impl<R: Requests> Waiter<R> {
             Some(wait.unwrap_or(allowance)).filter(|&it| it <= allowance && !it.is_zero());
         place::for_each(&mut self.requests, |at, place| {
             match at == standing.position || keeps_for.is_some() {
-                true => place.stand_in_line(self.ticket),
-                false => place.give_way(self.ticket, standing.limit),
+                true => place.stand_in_line(self.number),
+                false => place.give_way(self.number, standing.limit),
             }
         });
         keeps_for
@@ -256,7 +256,7 @@ impl<R: Requests> Wait for Waiter<R> {
 
 impl<R: Requests> Drop for Waiter<R> {
     fn drop(&mut self) {
-        place::for_each(&mut self.requests, |_, place| place.leave(self.ticket));
+        place::for_each(&mut self.requests, |_, place| place.leave(self.number));
     }
 }
 

@@ -13,7 +13,7 @@ use crate::state::{FROZEN, Frozen, Side};
 use crate::sync::{Backoff, Relaxed};
 use crate::{Algorithm, AnyAlgorithm, Nanos};
 
-/// What a verb works on.
+/// A key's account and its surroundings, as a verb gets them to change.
 pub(crate) struct Entry {
     pub(crate) account: LoadedAccount,
     /// Whether the key has waiters.
@@ -102,7 +102,8 @@ impl Store {
         if self.store(&mut held, &quota, (account, *is_queued), home).is_ok() {
             return Some(Ok(()));
         }
-        // All that a record would hold besides the state bears on refunds, so void those instead.
+        // A record would add only what refunds need to know. With no room for one, void the
+        // receipts instead.
         let mut bare = Account::new(account.usage.clone());
         (bare.terms, bare.set_aside) = (account.terms, account.set_aside.clone());
         if !fits_slot(&bare, *is_queued, &quota, held.slot.0.side) {

@@ -15,7 +15,7 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(crate) fn new(seed: &[u8; 32]) -> Self {
-        // Derived apart, so that what timing might reveal of one says nothing of the other.
+        // Each secret is derived by itself, so that if timing reveals one it says nothing of the other.
         let derive = |label: u8| {
             let mut hasher = SipHasher24::new();
             hasher.write(seed);

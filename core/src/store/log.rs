@@ -200,7 +200,7 @@ impl<'a> Log<'a> {
     /// Starts fetching what an admission reads and writes, so that the two misses overlap.
     #[inline(always)]
     pub(crate) fn prefetch(&self, now: u64, limit: u64) {
-        // A denial needs neither.
+        // A full log denies without reading its nodes, so there is nothing to fetch.
         if self.permits == limit && now < self.oldest_expiry {
             return;
         }

@@ -109,7 +109,8 @@ impl Store {
             }
             if !effort.is_spent() && self.is_worth_reclaiming(now) {
                 drop(writer);
-                // Charging each try ends the loop even if other threads take all that it frees.
+                // Each try uses up effort, so the loop ends even if other threads take all that it
+                // frees.
                 let has_gained = self.reclaim(now, &mut effort);
                 effort.spend(if has_gained { Effort::ONE_CALL.0 / 8 } else { usize::MAX });
                 continue;
@@ -119,7 +120,8 @@ impl Store {
                     Self::hold_in_cell(&mut writer, key, &quota, ask.cost, now);
                     cell.consult(&quota, now, ask.cost)
                 }
-                // A cell could never learn that the permit was given back.
+                // A permit in flight cannot use an overflow cell, which would never learn of its
+                // return.
                 false => {
                     decision.denied_as(Denial::Busy, InFlight::RETRY_AFTER).with_overflow(true)
                 }

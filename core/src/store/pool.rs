@@ -177,7 +177,7 @@ impl Pool {
             slabs: Slabs::default(),
         };
         stock.set_budget(budget);
-        // The models tidy only when they say so.
+        // Under loom, checks never tidy by themselves. A model that needs a sweep asks for one.
         let tidy_at = AtomicU64::new(if cfg!(ratecore_loom) { Nanos::MAX } else { 0 });
         Self { arena: Arena::new(ShardMeta::for_block), tidy_at, stock: Mutex::new(stock) }
     }
@@ -225,7 +225,7 @@ impl Pool {
         let blocks = (stock.blocks / 16).clamp(1, MAX_CHUNK).min(affordable).max(1);
         let bytes = Arena::chunk_bytes(blocks, BLOCK_WORDS) + blocks * BOOKKEEPING;
         let grow = || self.arena.grow(blocks as u32, BLOCK_WORDS, ShardMeta::for_block);
-        // A chunk cannot be given back, so nothing may fail after it.
+        // A new chunk cannot be freed again, so everything that can fail is allocated before it.
         for set in [&mut stock.free, &mut stock.resident, &mut stock.discarded] {
             set.reserve(stock.numbers.checked_add(blocks as u32)?)?;
         }

@@ -66,7 +66,8 @@ impl Store {
         let node = self.pool.take_node(SIZE, priority)?;
         let words = self.pool.words(node);
         words[USERS].store(1, Release);
-        // Against the order of reading, so that loom has 16 ways to tear it rather than 2^15.
+        // Written in the reverse of the order of reading, so loom has 16 torn reads to explore, not
+        // 2^15.
         for (stored, word) in words.iter().zip(quota.to_words()).rev() {
             stored.store(word, Release);
         }
@@ -111,7 +112,7 @@ impl Store {
             let bytes = if nodes.is_empty() { BYTES_FOR_FIRST } else { BYTES_EACH };
             self.pool.stock.lock().repay(bytes);
             if nodes.is_empty() {
-                // An emptied map would keep its root.
+                // An emptied `BTreeMap` keeps its root node allocated, and a new one has none.
                 *nodes = BTreeMap::new();
             }
         }

@@ -112,7 +112,8 @@ impl Store {
         }
         let mut idle_at = quota.idle_at(word);
         if terms.has_own_quota() && idle_at.max(refunds.matters_until) > terms.until {
-            // What was in use or set aside when the override ended has carried over.
+            // The key's usage moved to the usual quota when its override ended, so it may still
+            // count there.
             idle_at = idle_at.max(test.quota.refilled_at(terms.until));
         }
         Some(idle_at.max(notes_end)).filter(|&time| time <= test.since)
@@ -145,7 +146,8 @@ impl Store {
         test: &IdleTest,
         effort: &mut Effort,
     ) {
-        // The narrowest slots get a copy without loops, as they have no other work to hide it behind.
+        // Slots of two words get their own copy of this code without loops, whose cost would show
+        // there.
         if writer.shard.layout == Layout::new(1, 0) {
             (writer.shard.layout, moving.layout) = (Layout::new(1, 0), Layout::new(1, 0));
             self.drain_inline(writer, moving, test, effort);
@@ -243,7 +245,7 @@ impl Store {
         let may_sweep = now >= writer.meta.next_sweep && !writer.is_stub();
         let sweeps = |writer: &mut Writer<'_>, test: &IdleTest, share: usize| {
             let idle = || writer.slots().filter(|&(slot, _)| self.seems_idle(slot, test)).count();
-            // With fewer, the shard would soon be full again.
+            // A sweep that dropped fewer idle keys would leave the shard to fill up again at once.
             let is_worthwhile = may_sweep && idle() >= writer.meta.keys.div_ceil(share);
             is_worthwhile.then(|| self.sweep(writer, test, &mut { Effort::ONE_CALL })).is_some()
         };
@@ -343,7 +345,8 @@ impl Store {
         (writer.meta.depth, writer.meta.next_sweep) = (depth, 0);
         writer.meta.forgotten_until = writer.meta.forgotten_until.max(other.meta.forgotten_until);
         if other.meta.overflow.until != 0 || writer.meta.overflow.until != 0 {
-            // Merging drops the holds that have ended.
+            // The merged shard drops what its overflow cells held until `ended`, and must remember
+            // that.
             let ended = now.min(other.meta.overflow.until.max(writer.meta.overflow.until));
             writer.meta.forgotten_until = writer.meta.forgotten_until.max(ended);
         }

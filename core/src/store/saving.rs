@@ -90,7 +90,7 @@ impl Store {
 
     /// Prepares an empty store for the keys that `table` had at the time `saved`.
     pub(crate) fn take_over(&mut self, table: TableHeader, saved: Nanos) {
-        // Under the same hash they fill one shard after another, in the cache. But if they may not
+        // With the saved hash secret, keys arrive shard by shard, which suits the cache. If they may not
         // all fit, that would leave no memory for the last shards.
         let will_fit = table.bytes <= self.budget() as u64 / 4 * 3;
         let hash_key = if will_fit { table.hash_key } else { self.secrets.hash_key };

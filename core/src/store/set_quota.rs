@@ -57,7 +57,7 @@ impl Store {
             let was_whole = writer.is_whole_block();
             self.grow(writer, hash, &self.idle_test(writer, now)).ok_or(NoRoom::Memory)?;
             if !was_whole {
-                // The keys are now in a whole block, which any layout leaves room for them in.
+                // The keys have moved to a whole block, which has room for them under any layout.
                 break;
             }
         }
@@ -107,7 +107,7 @@ impl Store {
         }
         self.release_quota(old);
         if writer.shard.layout.side > layout.side {
-            // The keys crossed over in records, since their old slots were too narrow.
+            // Keys whose old slots were too narrow for the new quota went into records. Move them back.
             self.renew_records(writer, start, &mut Effort(usize::MAX));
         }
     }
@@ -130,7 +130,7 @@ impl Store {
             return None;
         }
         let (mut account, is_queued) = self.load(held, from);
-        // An override that has ended did so into the old quota.
+        // If the key's override has ended, its usage goes to the old quota first, which applied then.
         account.meet(from, now);
         account.meet(to, now);
         let missing = recalled.saturating_sub(account.usage.in_use(now));

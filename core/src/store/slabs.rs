@@ -119,7 +119,7 @@ impl Class {
     }
 
     fn waste(&self, ratio: usize) -> usize {
-        // A lap of moves leaves at most one slab part full, besides the small ones.
+        // Moving nodes down leaves at most one slab partly full, besides the small slabs.
         let left_by_a_lap = BLOCK_WORDS / self.size.words + usize::from(self.small_capacity);
         let tolerated = left_by_a_lap.max(self.capacity / ratio);
         if self.size.is_movable { self.spare().saturating_sub(tolerated) } else { 0 }
@@ -228,7 +228,8 @@ impl Pool {
     fn take_small_slab(&self, stock: &mut Stock, size: Size, index: usize) -> Option<(u32, usize)> {
         let words = SMALL_SLABS[index].next_multiple_of(size.words);
         if !stock.has_room_outside_blocks() {
-            // Otherwise the sizes that a flood once used would keep these from all others.
+            // Take over an empty small slab of another node size, or a past flood's sizes would
+            // keep them all.
             let adopted = self.take_empty_small_slab(&mut stock.slabs, size, words);
             if adopted.is_some() || index != 0 {
                 return adopted;

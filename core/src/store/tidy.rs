@@ -88,7 +88,8 @@ impl Store {
                 && self.discard(&mut effort)
             {}
             let relief = self.relieve(&mut tidier, now, &mut effort);
-            // The lap must end before newcomers take the last blocks, so every check helps.
+            // Every check tidies until this round of the shards is done, before new keys take the
+            // last blocks.
             if relief == Relief::UnderWay && self.pool.stock.lock().is_pressed() {
                 resume_at(0);
             }
@@ -154,7 +155,8 @@ impl Store {
             let blocks = stock.blocks_in_use();
             (blocks, stock.slabs.words_in_use(), blocks >= stock.allowance(Priority::Newcomer))
         };
-        // Siblings merge whenever they fit, since a table without their past would not have split.
+        // Siblings merge whenever their keys fit one shard, as they would in a table that was built
+        // now.
         let sweep = Sweep { now, idle_since: now, quarters: 4, drops_all: false, is_tight: true };
         let gain = self.sweep_some(tidier, sweep, effort);
         let is_enough = {
@@ -184,7 +186,8 @@ impl Store {
                 relief = Relief::UnderWay;
             }
         }
-        // Until memory is out, each block that is taken pays for a search, which adds up to a lap.
+        // While there is memory, each new block sets off a short search, and together they cover
+        // all shards.
         let is_fruitless = relief == Relief::None && is_out;
         self.fruitless_at.store(if is_fruitless { now } else { NO_TIME }, Relaxed);
         relief

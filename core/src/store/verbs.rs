@@ -27,7 +27,7 @@ impl Store {
     /// Ask this after loading the key's state, so that a state that follows a voiding is not missed.
     #[inline(always)]
     pub(crate) fn has_voided(&self, to_refund: PartToRefund<'_>, quota: &impl Algorithm) -> bool {
-        // Nothing else would ever return permits in flight.
+        // A receipt for permits in flight is never void, since only it can return them.
         to_refund.voidings != self.voidings() && quota.refills()
     }
 
@@ -194,7 +194,8 @@ impl Store {
                 was_in_force
             });
         if stored.is_err() {
-            // This needs no memory. The usage carries over when the key is next met.
+            // Ending the override in place needs no memory. Its usage carries over at the key's
+            // next call.
             let _ = self.change(key, IfAbsent::Skip, now, |Entry { account, now, .. }| {
                 account.terms.until = account.terms.until.min(*now);
                 true

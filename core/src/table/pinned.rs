@@ -30,7 +30,8 @@ impl<A> Pinned<A> {
 impl<A: Algorithm> Table<A> {
     /// Pins a quota that has just been set, if its place is free.
     pub(crate) fn pin(&self, quota: &A) {
-        // The models are about the nodes, and loom cannot see into a `Once`.
+        // Nothing is pinned under loom, which cannot see into a `Once`. Its models cover the quota
+        // nodes.
         if cfg!(ratecore_loom) {
             return;
         }

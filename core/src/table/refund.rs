@@ -119,7 +119,8 @@ impl<A: Algorithm> Table<A> {
         }
         let to_refund = (to_refund.admission, to_refund.permits);
         if quota.wall_anchor().is_some() && record.is_some_and(|record| record.has_notes()) {
-            // The notes have times of the limiter's, which the calendar would not understand.
+            // The record's notes on refunds use the limiter's time, but a calendar's word uses Unix
+            // time.
             return Err(Retry::Account);
         }
         let now = self.store.wall.time_for(quota, now);

@@ -131,7 +131,7 @@ impl<A: Algorithm> State<A> {
         Ok(Answer::new(decision, &self.first, &Refunds::default(), ask))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn decide(&self, ask: Ask, time: impl Time) -> Answer {
         match self.attempt(ask, time, false) {
             Ok(answer) => answer,
@@ -145,7 +145,8 @@ impl<A: Algorithm> State<A> {
         let backoff = Backoff::new();
         loop {
             if retry == Retry::Frozen {
-                // Otherwise another check is only turning the window.
+                // The word is frozen either because the account holds the state, or briefly while a
+                // window turns.
                 let mut locked = self.locked.lock();
                 if locked.frozen_word.is_some() {
                     let now = time.ordered();
@@ -172,7 +173,7 @@ impl<A: Algorithm> State<A> {
     }
 
     pub(super) fn charge(&self, cost: u64, time: impl Time) -> Decision {
-        // A cost that the limiter has needs no more than a check, which may pass its waiters.
+        // If the permits are there, an ordinary check spends them, ahead of any waiters.
         let decision = self.decide(Ask::check(cost).behind(0), time).decision;
         if decision.is_allowed() {
             return decision;

@@ -36,6 +36,9 @@ pub(crate) struct LogEntry<S> {
     pub(crate) attributes: Vec<S>,
 }
 
+/// A request, after its time in nanoseconds.
+pub(crate) type Timed<'a> = (u64, LogEntry<Cow<'a, str>>);
+
 /// Why a line records no request.
 pub(crate) type Fault = Cow<'static, str>;
 
@@ -81,14 +84,14 @@ impl<'a> Parser<'a> {
         Self { format, names, times: TimeReader::default(), rows: csv::RowReader::new(delimiter) }
     }
 
-    /// The request on the line of this `number`, with its time in nanoseconds. `None` for a line
-    /// that is blank, a header, or a comment.
+    /// The request on the line of this `number`. `None` for a line that is
+    /// blank, a header, or a comment.
     #[inline]
     pub(crate) fn parse<'l>(
         &'l mut self,
         line: &'l str,
         number: u64,
-    ) -> Result<Option<(u64, LogEntry<Cow<'l, str>>)>, Fault> {
+    ) -> Result<Option<Timed<'l>>, Fault> {
         if line.is_empty() || line.starts_with("# ") {
             return Ok(None);
         }

@@ -105,7 +105,7 @@ impl Sorter {
             visit(*time, &entry)?;
             match rest.split_first_chunk() {
                 Some((next, rest)) => {
-                    (*time, *at) = (u64::from_le_bytes(*next), bytes.len() - rest.len())
+                    (*time, *at) = (u64::from_le_bytes(*next), bytes.len() - rest.len());
                 }
                 None => drop(PeekMut::pop(cursor)),
             }

@@ -25,7 +25,7 @@ pub(crate) struct Blocks<C> {
     records: Arc<Records<C>>,
 }
 
-/// What outlives a reload.
+/// The strikes and blocks themselves, which outlive a reload.
 struct Records<C> {
     strikes: StoredLimiter<IpAddr, SlidingLog, C>,
     terms: StoredLimiter<IpAddr, Gcra, C>,

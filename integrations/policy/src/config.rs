@@ -60,7 +60,7 @@ pub struct Config {
     /// The policies by name.
     #[serde(rename = "policy")]
     pub policies: BTreeMap<String, Policy>,
-    /// Exceptions for single callers.
+    /// Other rates for single callers.
     #[serde(rename = "override")]
     pub overrides: Vec<Override>,
     /// Where the configuration came from, for error messages.

@@ -19,7 +19,7 @@ use crate::ranges::Ranges;
 use crate::store::StoredLimiter;
 use crate::{LimitName, Request};
 
-/// What outlives a reload.
+/// The part of a limit that outlives a reload.
 pub(crate) struct LimitState<C> {
     pub(crate) usage: StoredLimiter<AnyCaller, AnyAlgorithm, C>,
     /// The Unix time at which the limiter started.

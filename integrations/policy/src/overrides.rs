@@ -1,4 +1,4 @@
-//! Exceptions for single callers.
+//! Overrides for single callers.
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};

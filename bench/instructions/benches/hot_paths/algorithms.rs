@@ -1,7 +1,8 @@
 //! The algorithms other than GCRA, on `u64` keys.
 
 use ratecore::{
-    Algorithm, AnyAlgorithm, CalendarWindow, Zone, FixedWindow, Rate, SlidingLog, SlidingWindow, TokenBucket,
+    Algorithm, AnyAlgorithm, CalendarWindow, FixedWindow, Rate, SlidingLog, SlidingWindow,
+    TokenBucket, Zone,
 };
 
 use crate::workload::{AMPLE, Workload, gcra, ids};

@@ -92,8 +92,8 @@ impl<C: Clock + Clone> Context<'_, C> {
             LimitKind::InFlight => format!("{name}/in-flight"),
             _ => name.clone(),
         };
-        let mut accounts = self.previous.iter().map(|limit| &limit.state);
-        let previous = accounts.find(|state| state.usage.name == usage_name);
+        let mut states = self.previous.iter().map(|limit| &limit.state);
+        let previous = states.find(|state| state.usage.name == usage_name);
         let started = previous.map_or_else(|| backend.start(&usage_name), |it| it.started);
         let algorithm = algorithm(started).map_err(|cause| place.error(cause))?;
         let memory = settings.memory.unwrap_or(DEFAULT_MEMORY);
