@@ -3,6 +3,8 @@
 
 #![no_main]
 
+use std::sync::LazyLock;
+
 use libfuzzer_sys::fuzz_target;
 
 /// The command is a binary, so its parsers are compiled in here.
@@ -14,11 +16,15 @@ mod cli {
 
 use cli::line::{FieldNames, Format, Parser, is_date};
 
-fuzz_target!(|text: &str| {
+static NAMES: LazyLock<FieldNames> = LazyLock::new(|| {
     let attributes = ["user", "header:x-forwarded-for", "app:country"].map(String::from);
-    let names = FieldNames::new(attributes.into(), &[]);
-    let Some(format) = Format::detect(text.lines(), &names) else { return };
-    let mut parser = Parser::new(&format, &names);
+    FieldNames::new(attributes.into(), &[])
+});
+
+fuzz_target!(|text: &str| {
+    let names = &*NAMES;
+    let Some(format) = Format::detect(text.lines(), names) else { return };
+    let mut parser = Parser::new(&format, names);
     for (number, line) in (1..).zip(text.lines()) {
         let Ok(Some((time, entry))) = parser.parse(line, number) else { continue };
         assert!(is_date(time) || format.is_trace());
@@ -27,7 +33,7 @@ fuzz_target!(|text: &str| {
 
         // A parser that has seen no other line must agree.
         let read = |line| {
-            let mut fresh = Parser::new(&format, &names);
+            let mut fresh = Parser::new(&format, names);
             fresh.parse(line, number).ok()?.map(|(time, entry)| (time, entry.ip))
         };
         assert_eq!(read(line), Some((time, entry.ip)));

@@ -111,7 +111,9 @@ fn a_quota_is_validated_as_it_is_read() {
         read(json!({ "gcra": { "rate": "1/s", "burst": 0 } })).unwrap_err().contains("burst of 0")
     );
     assert!(
-        read(json!({ "sliding-log": { "rate": "1/month" } })).unwrap_err().contains("calendar")
+        read(json!({ "sliding-log": { "rate": "1/month" } }))
+            .unwrap_err()
+            .contains("varies in length")
     );
 }
 
