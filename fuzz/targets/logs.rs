@@ -27,7 +27,8 @@ fuzz_target!(|text: &str| {
     let mut parser = Parser::new(&format, names);
     for (number, line) in (1..).zip(text.lines()) {
         let Ok(Some((time, entry))) = parser.parse(line, number) else { continue };
-        assert!(is_date(time) || format.is_trace());
+        // Only `t_ns` counts from a start of its own, and JSON can have it on any line.
+        assert!(is_date(time) || format.is_trace() || matches!(format, Format::Json));
         assert!(matches!(entry.target.as_bytes(), [] | [b'*' | b'/', ..]), "{}", entry.target);
         assert!(entry.attributes.len() <= names.attributes.len());
 
