@@ -68,6 +68,16 @@ fn assert_prefix_is_kept(address: IpAddr, bits: u8) {
             let (address, key, bits) = (address.to_bits(), key.to_bits(), u32::from(bits));
             assert!((address ^ key).leading_zeros() >= bits && key.trailing_zeros() >= 128 - bits);
         }
+        (IpAddr::V6(address), IpAddr::V4(key)) => {
+            let carried = match address.octets() {
+                [0x20, 0x02, a, b, c, d, ..] => [a, b, c, d],
+                [0x20, 0x01, 0, 0, .., a, b, c, d] => [!a, !b, !c, !d],
+                [0, 0, 0, 0, 0, 0, 0, 0, .., a, b, c, d]
+                | [0, 0x64, 0xff, 0x9b, .., a, b, c, d] => [a, b, c, d],
+                _ => panic!("{address} carries no IPv4 client"),
+            };
+            assert_eq!(key.octets(), carried);
+        }
         (_, key) => assert_eq!(key, address),
     }
 }
